@@ -1,0 +1,38 @@
+"""Discord's failures, put in the core's terms."""
+
+import asyncio
+from collections.abc import AsyncIterable, Awaitable
+from typing import TypeVar
+
+import aiohttp
+import discord
+
+from hearth.chat.adapter import RateLimited, Refused, Unconfirmed
+
+Result = TypeVar("Result")
+PATIENCE = 60  # seconds, including the rate limits and server errors that discord.py waits out by itself
+
+
+async def call(request: Awaitable[Result]) -> Result:
+    # Shielded: cancelled while it waits out a global rate limit, discord.py would never send another request.
+    task = asyncio.ensure_future(request)
+    task.add_done_callback(lambda done: done.cancelled() or done.exception())
+    try:
+        async with asyncio.timeout(PATIENCE):
+            return await asyncio.shield(task)
+    except discord.RateLimited as limit:
+        raise RateLimited(limit.retry_after) from limit
+    except discord.HTTPException as error:
+        if error.status == 429:
+            raise RateLimited(float(error.response.headers.get("Retry-After", 5))) from error
+        if error.status >= 500:
+            raise Unconfirmed(f"Discord failed ({error.status}).") from error
+        raise Refused(f"Discord refused the request (status {error.status}, code {error.code}).") from error
+    except (aiohttp.ClientError, OSError) as error:
+        raise Unconfirmed(
+            f"Discord could not be reached ({type(error).__name__}).", "Check the network, and DISCORD_API_URL if set."
+        ) from error
+
+
+async def collect(items: AsyncIterable[Result]) -> list[Result]:
+    return [item async for item in items]

@@ -1,0 +1,105 @@
+"""Turns Discord's gateway events into hearth's."""
+
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+
+import discord
+import structlog
+
+from hearth.chat.adapter import Receive, Refused, patiently
+from hearth.concurrency import KeyedLimit
+from hearth.events import Connected, Joined, MessagesDeleted, Place, PlaceDeleted
+from hearth_adapters.discord import parser
+from hearth_adapters.discord.access import Access
+from hearth_adapters.discord.api import call
+from hearth_adapters.discord.settings import DiscordSettings
+
+log = structlog.get_logger()
+
+discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False  # hearth joins no voice call
+
+
+class Gateway(discord.Client):
+    receive: Receive
+
+    def __init__(self, settings: DiscordSettings, heartbeat_timeout: float) -> None:
+        super().__init__(
+            intents=discord.Intents(guilds=True, messages=True, message_content=True),
+            allowed_mentions=discord.AllowedMentions.none(),
+            max_messages=None,
+            heartbeat_timeout=heartbeat_timeout,
+            guild_ready_timeout=0.5,  # servers that arrive later are picked up by on_guild_available
+            max_ratelimit_timeout=30,
+        )
+        self.access = Access(self, settings)
+        self.is_live = False
+        self._in_order = KeyedLimit()
+
+    async def on_ready(self) -> None:
+        self.is_live = True
+        await self.receive(Connected("discord"))  # a new session replays nothing
+
+    async def on_resumed(self) -> None:
+        self.is_live = True
+
+    async def on_disconnect(self) -> None:
+        self.is_live = False
+
+    async def on_error(self, event_method: str, /, *args: object, **kwargs: object) -> None:
+        log.error("event.failed", platform="discord", kind=event_method, error=sys.exception())
+
+    async def on_guild_join(self, guild: discord.Guild) -> None:
+        if self.is_ready():
+            await self.receive(Connected("discord"))
+
+    on_guild_available = on_guild_join
+
+    async def on_guild_channel_update(self, before: discord.abc.GuildChannel, after: discord.abc.GuildChannel) -> None:
+        opened = parser.permissions(after).read_message_history and not parser.permissions(before).read_message_history
+        if opened and (place := parser.place_of(after)):
+            await self.receive(Joined(place.channel))
+
+    async def on_message(self, message: discord.Message) -> None:
+        if message.author == self.user:
+            return
+        async with self._in_order(message.channel.id):
+            if message.guild is None and isinstance(message.channel, discord.DMChannel):
+                home = await self.access.home_of(message.author.id)
+                place = Place(parser.direct_channel(message.channel.id, home)) if home else None
+            else:
+                place = await self._locate(message.channel.id)
+            if place and (parsed := parser.message_of(message, place, self)):
+                await self.receive(parsed)
+
+    async def on_raw_message_edit(self, event: discord.RawMessageUpdateEvent) -> None:
+        await self.on_message(event.message)
+
+    async def on_raw_message_delete(self, event: discord.RawMessageDeleteEvent) -> None:
+        await self._deleted(event.guild_id, event.channel_id, [event.message_id])
+
+    async def on_raw_bulk_message_delete(self, event: discord.RawBulkMessageDeleteEvent) -> None:
+        await self._deleted(event.guild_id, event.channel_id, event.message_ids)
+
+    async def on_raw_thread_delete(self, event: discord.RawThreadDeleteEvent) -> None:
+        if event.thread_type == discord.ChannelType.private_thread:
+            await self.receive(PlaceDeleted("discord", str(event.thread_id)))
+        else:
+            await self.receive(PlaceDeleted("discord", str(event.parent_id), str(event.thread_id)))
+
+    async def on_guild_channel_delete(self, channel: discord.abc.GuildChannel) -> None:
+        await self.receive(PlaceDeleted("discord", str(channel.id)))
+
+    async def _deleted(self, guild_id: int | None, channel_id: int, message_ids: Iterable[int]) -> None:
+        async with self._in_order(channel_id):
+            place = await self._locate(channel_id) if guild_id else None
+            home = place.channel.id if place else str(channel_id)
+            await self.receive(MessagesDeleted("discord", home, tuple(map(str, message_ids))))
+
+    async def _locate(self, channel_id: int) -> Place | None:
+        channel: object = self.get_channel(channel_id)
+        if channel is None:  # archived threads are not cached
+            await self.wait_until_ready()
+            with suppress(Refused):
+                channel = await patiently(lambda: call(self.fetch_channel(channel_id)))
+        return parser.place_of(channel)

@@ -1,0 +1,113 @@
+"""A channel in the terminal. Each run of `hearth chat` is one thread in it."""
+
+import asyncio
+import sys
+import threading
+import uuid
+from collections.abc import AsyncGenerator
+from datetime import UTC, datetime
+
+from hearth.chat.adapter import Page, Receive, Refused
+from hearth.chat.dialect import Dialect
+from hearth.errors import Finding, HearthError
+from hearth.events import SELF_MENTION, Channel, File, Message, Person, Place
+
+WELCOME = """\
+This is #{channel}, a local channel. hearth answers each line, and remembers it next time.
+  /say TEXT   adds to the channel without asking anything
+  /quit       leaves, as does Ctrl-D"""
+LONGEST_LINE = 40_000  # as in Slack
+
+
+class LocalAdapter:
+    platform = "local"
+    dialect = Dialect(limit=10**7)  # one answer is always one post
+    edits_per_minute = 0
+
+    def __init__(self, channel: str, user: str) -> None:
+        name = channel.strip().removeprefix("#").casefold()
+        if not (name and user.strip() and len(name + user) <= 160 and (name + user).isprintable()):
+            raise HearthError("The channel or user name is empty, too long or not text.", "Use up to 80 characters.")
+        self._channel = Channel("local", "local", name, name, "public", threaded=True)
+        self._user = Person(user, user)
+        self._thread: str | None = None
+        self._posts: list[Message] = []
+        self._answered = asyncio.Event()
+        self._interactive = sys.stdin.isatty() and sys.stdout.isatty()
+
+    async def run(self, receive: Receive) -> None:
+        if self._interactive:
+            print(WELCOME.format(channel=self._channel.name))
+        while (line := await self._read_line()) and line.strip() != "/quit":
+            command, _, said = line.strip().partition(" ")
+            if len(line) > LONGEST_LINE:
+                print(f"That line is longer than {LONGEST_LINE:,} characters, so it was not sent.", file=sys.stderr)
+            elif command == "/say" and said.strip():
+                await receive(self._message(self._user, said.strip()))
+            elif command and command != "/say":
+                question = self._message(self._user, line.strip(), self._thread, addressed=True)
+                self._thread = self._thread or question.id
+                self._answered.clear()
+                await receive(question)
+                await self._answered.wait()
+
+    async def _read_line(self) -> str:
+        """In a daemon thread, which unlike the loop's executor does not hold up leaving."""
+        loop = asyncio.get_running_loop()
+        line: asyncio.Future[str] = loop.create_future()
+
+        def read() -> None:
+            # Unbuffered, because Python cannot exit while a thread holds the lock of sys.stdin.
+            with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as stdin:
+                text = stdin.readline().decode("utf-8-sig", errors="replace")
+            loop.call_soon_threadsafe(lambda: None if line.done() else line.set_result(text))
+
+        if self._interactive:
+            print(f"\n{self._user.name}> ", end="", flush=True)
+        threading.Thread(target=read, daemon=True).start()
+        return await line
+
+    def _message(self, author: Person, text: str, thread: str | None = None, *, addressed: bool = False) -> Message:
+        own = author is not self._user
+        sent_at = datetime.now(UTC)
+        return Message(self._channel, uuid.uuid4().hex, author, text, sent_at, thread, addressed=addressed, own=own)
+
+    async def post(self, place: Place, text: str, key: str) -> Message:
+        print(f"\r\x1b[Khearth> {text}" if self._interactive else f"{text}\n", flush=True)
+        self._posts.append(self._message(Person(SELF_MENTION, "hearth", is_bot=True), text, place.thread))
+        self._answered.set()
+        return self._posts[-1]
+
+    async def show_working(self, place: Place, question_id: str) -> None:
+        if self._interactive and not self._answered.is_set():
+            print("\rhearth is working ...", end="", flush=True)
+
+    async def clear_working(self, place: Place, question_id: str) -> None:
+        """The answer is printed over it."""
+
+    async def history(self, place: Place, since: datetime | None) -> AsyncGenerator[Page]:
+        yield Page([post for post in self._posts if post.thread == place.thread])
+
+    def serves(self, place: Place) -> bool:
+        return place.channel == self._channel and place.thread in (None, self._thread)
+
+    async def is_connected(self) -> bool:
+        return True
+
+    async def channels(self) -> list[Channel]:
+        return [self._channel]
+
+    async def diagnose(self) -> list[Finding]:
+        return []
+
+    def link(self, place: Place, message_id: str) -> None:
+        return None
+
+    async def edit(self, place: Place, message_id: str, text: str) -> None:
+        raise Refused("What is printed cannot be edited.")
+
+    async def delete(self, place: Place, message_id: str) -> None:
+        raise Refused("What is printed cannot be deleted.")
+
+    async def download(self, place: Place, message_id: str, file: File, most_bytes: int) -> bytes:
+        raise Refused("A local channel has no files.")

@@ -1,0 +1,178 @@
+"""The Slack adapter."""
+
+import asyncio
+import logging
+import re
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from datetime import datetime
+
+import structlog
+from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
+from slack_bolt.async_app import AsyncApp
+from slack_bolt.authorization import AuthorizeResult
+
+from hearth.chat.adapter import Page, Receive, Refused, Unconfirmed
+from hearth.concurrency import KeyedLimit, backoff
+from hearth.errors import Finding
+from hearth.events import Channel, Connected, File, Message, Person, Place
+from hearth_adapters.slack import access, mrkdwn
+from hearth_adapters.slack.api import Json, SlackApi
+from hearth_adapters.slack.parser import Parser, moment
+from hearth_adapters.slack.settings import SlackSettings
+
+log = structlog.get_logger()
+
+WORKING = "eyes"  # a reaction: the one sign that needs no special kind of app or plan
+
+
+class SlackAdapter:
+    platform = "slack"
+    dialect = mrkdwn.DIALECT
+    edits_per_minute = 50
+
+    def __init__(self, settings: SlackSettings, ping_interval: float = 5) -> None:
+        assert settings.app_token
+        self._api = SlackApi(settings)
+        self._app_token = settings.app_token.get_secret_value()
+        self._ping_interval = ping_interval
+        self._handler: AsyncSocketModeHandler | None = None
+        self._me: access.Identity | None = None
+        self._in_order = KeyedLimit()
+
+    async def run(self, receive: Receive) -> None:
+        failures = 0
+        async with self._api.opened():
+            while True:
+                try:
+                    me = await access.identify(self._api)
+                    url = await access.socket_url(self._api, self._app_token)
+                    self._me, self._parser, failures = me, Parser(self._api, me), 0
+                    await self._stay_connected(me, url, receive)
+                except Unconfirmed as error:
+                    failures += 1
+                    log.warning("platform.unreachable", platform="slack", error=error)
+                    await asyncio.sleep(backoff(failures))
+
+    async def _stay_connected(self, me: access.Identity, url: str, receive: Receive) -> None:
+        """The SDK reconnects by itself, but can get stuck on a URL that has expired. Then this returns."""
+
+        async def on_frame(_client: object, frame: Json, _raw: str | None) -> None:
+            if frame.get("type") == "hello":
+                await receive(Connected("slack"))
+
+        app = self._bolt_app(me, receive)
+        self._handler = handler = AsyncSocketModeHandler(app, self._app_token, ping_interval=self._ping_interval)
+        handler.client.wss_uri = url
+        handler.client.message_listeners.append(on_frame)
+        patience = 6 * self._ping_interval
+        try:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(handler.client.connect(), patience)  # type: ignore[no-untyped-call]
+                last_up = time.monotonic()
+                while time.monotonic() - last_up < patience:
+                    await asyncio.sleep(self._ping_interval)
+                    if await self.is_connected():
+                        last_up = time.monotonic()
+        finally:
+            await handler.client.close()  # type: ignore[no-untyped-call]
+            await self._parser.users.close()
+            await self._parser.channels.close()
+
+    def _bolt_app(self, me: access.Identity, receive: Receive) -> AsyncApp:
+        async def authorize() -> AuthorizeResult:
+            return AuthorizeResult(enterprise_id=me.enterprise_id, team_id=me.team_id, bot_token=self._api.client.token)
+
+        app = AsyncApp(
+            client=self._api.client,
+            authorize=authorize,
+            logger=logging.getLogger("slack_bolt"),
+            process_before_response=True,  # acknowledge only once the listener has committed
+            ignoring_self_events_enabled=False,  # hearth must hear that it joined, and of its own posts' deletion
+            request_verification_enabled=False,  # signatures are for HTTP delivery
+        )
+
+        @app.event(re.compile(".*"))  # an event with no listener would never be acknowledged
+        async def on_event(body: Json) -> None:
+            # In a shared channel the envelope's team_id can be the other organisation's.
+            installed_in = [grant.get("team_id") for grant in body.get("authorizations") or [{}]]
+            if me.team_id in installed_in or None in installed_in:
+                async with self._in_order(str(body["event"].get("channel"))):
+                    for event in await self._parser.events(body["event"]):
+                        await receive(event)
+
+        return app
+
+    async def is_connected(self) -> bool:
+        return self._handler is not None and await self._handler.client.is_connected()
+
+    async def diagnose(self) -> list[Finding]:
+        async with self._api.opened():
+            me = await access.identify(self._api)
+            await access.socket_url(self._api, self._app_token)
+        return [Finding("slack", f"Both tokens work in {me.team}, and the app has its scopes.")]
+
+    def serves(self, place: Place) -> bool:
+        return self._me is not None and place.channel.workspace == self._me.team_id
+
+    async def channels(self) -> list[Channel]:
+        types = "public_channel,private_channel,mpim,im"
+        pages = self._api.pages("users_conversations", "channels", types=types, exclude_archived=True)
+        listed = {info["id"]: info async for page in pages for info in page}
+        self._parser.channels.known.update(listed)
+        return [self._parser.channel(channel_id) for channel_id in listed]
+
+    async def history(self, place: Place, since: datetime | None) -> AsyncGenerator[Page]:
+        channel = place.channel
+        if place.thread:
+            oldest = since and f"{since.timestamp() - 1:.6f}"
+            pages = self._api.pages(
+                "conversations_replies", "messages", channel=channel.id, ts=place.thread, oldest=oldest
+            )
+        else:
+            pages = self._api.pages("conversations_history", "messages", channel=channel.id)
+        async with aclosing(pages):
+            async for payloads in pages:
+                threads = {p["ts"]: moment(p["latest_reply"]) for p in payloads if p.get("latest_reply")}
+                yield Page(await self._parser.messages(channel, payloads), threads)
+
+    async def post(self, place: Place, text: str, key: str) -> Message:
+        assert self._me
+        response = await self._api.call(
+            "chat_postMessage",
+            channel=place.channel.id,
+            thread_ts=place.thread,
+            text=text,
+            unfurl_links=False,
+            unfurl_media=False,
+        )
+        ts, hearth = response["ts"], Person(self._me.user_id, "hearth", is_bot=True)
+        return Message(place.channel, ts, hearth, text, moment(ts), place.thread, own=True)
+
+    async def edit(self, place: Place, message_id: str, text: str) -> None:
+        citation = rf"<{re.escape(self._archive(place))}\d+[^<>|]*\|\[\d+\]>"
+        if mrkdwn.ADDRESS_JOINT.search(re.sub(citation, " ", text)):
+            raise Refused("chat.update cannot turn previews off, so Slack might fetch an address in this text.")
+        # Unlike a post, an update would by default look for @names to notify, and show links as their markup.
+        await self._api.call("chat_update", channel=place.channel.id, ts=message_id, text=text, parse="none")
+
+    async def delete(self, place: Place, message_id: str) -> None:
+        await self._api.call("chat_delete", channel=place.channel.id, ts=message_id)
+
+    async def show_working(self, place: Place, question_id: str) -> None:
+        await self._api.call("reactions_add", channel=place.channel.id, timestamp=question_id, name=WORKING)
+
+    async def clear_working(self, place: Place, question_id: str) -> None:
+        await self._api.call("reactions_remove", channel=place.channel.id, timestamp=question_id, name=WORKING)
+
+    async def download(self, place: Place, message_id: str, file: File, most_bytes: int) -> bytes:
+        return await self._api.download(file, most_bytes)
+
+    def link(self, place: Place, message_id: str) -> str:
+        in_thread = f"?thread_ts={place.thread}&cid={place.channel.id}" if place.thread else ""
+        return f"{self._archive(place)}{message_id.replace('.', '')}{in_thread}"
+
+    def _archive(self, place: Place) -> str:
+        assert self._me
+        return f"{self._me.url}/archives/{place.channel.id}/p"

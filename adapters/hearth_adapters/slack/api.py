@@ -1,0 +1,98 @@
+"""Slack's Web API, with its failures put in the core's terms."""
+
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any
+
+import aiohttp
+from slack_sdk.errors import SlackApiError
+from slack_sdk.web.async_client import AsyncWebClient
+from slack_sdk.web.async_slack_response import AsyncSlackResponse
+from yarl import URL
+
+from hearth.chat.adapter import RateLimited, Refused, Unconfirmed, patiently
+from hearth.events import File
+from hearth_adapters.slack.settings import SlackSettings
+
+Json = dict[str, Any]
+# Slack's reference says that the first two may have partly succeeded. The rest pass by themselves.
+UNCERTAIN = {"internal_error", "fatal_error", "service_unavailable", "request_timeout", "team_added_to_org"}
+FILE_HOSTS = {"files.slack.com", "files.slack-gov.com"}
+
+
+class SlackRefused(Refused):
+    def __init__(self, method: str, code: str) -> None:
+        super().__init__(f"Slack refused {method}: {code}.")
+        self.code = code
+
+
+class SlackApi:
+    def __init__(self, settings: SlackSettings) -> None:
+        assert settings.bot_token
+        # The SDK's default retry after a broken connection could post twice.
+        self.client = AsyncWebClient(settings.bot_token.get_secret_value(), f"{settings.api_url}/", retry_handlers=[])
+
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[None]:
+        """Without a session of its own, the SDK makes a new connection for every call."""
+        connector = aiohttp.TCPConnector(limit=0)  # or slow signs could leave an answer waiting for a connection
+        async with aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout(15)) as self.client.session:
+            yield
+
+    async def call(self, method: str, **arguments: Any) -> AsyncSlackResponse:
+        """`method` is the SDK's name for it, such as chat_postMessage."""
+        try:
+            response: AsyncSlackResponse = await getattr(self.client, method)(**arguments)
+        except SlackApiError as error:
+            raise _translated(method.replace("_", "."), error.response) from error
+        except (aiohttp.ClientError, OSError) as error:
+            raise Unconfirmed(
+                f"Slack could not be reached ({type(error).__name__}).", "Check the network, and SLACK_API_URL if set."
+            ) from error
+        return response
+
+    async def pages(self, method: str, key: str, **arguments: Any) -> AsyncGenerator[list[Json]]:
+        """A short or empty page is not the end: only an empty cursor is."""
+        cursor = None
+        while True:
+            response = await patiently(partial(self.call, method, cursor=cursor, limit=200, **arguments))
+            yield response.get(key) or []
+            if not (cursor := response.get("response_metadata", dict[str, str]()).get("next_cursor")):
+                return
+
+    async def download(self, file: File, most_bytes: int) -> bytes:
+        # In a shared channel the event may hold no more than the file's id.
+        url = URL(
+            file.url
+            or (await self.call("files_info", file=file.id)).get("file", dict[str, str]()).get("url_private", "")
+        )
+        at_slack = url.scheme == "https" and url.host in FILE_HOSTS
+        if not (at_slack or (url.absolute and url.origin() == URL(self.client.base_url).origin())):
+            raise Refused("The file is not at Slack, and the token goes nowhere else.")
+        assert self.client.session
+        headers, content = {"Authorization": f"Bearer {self.client.token}"}, bytearray()
+        try:
+            async with self.client.session.get(
+                url, headers=headers, allow_redirects=False, proxy=self.client.proxy
+            ) as response:
+                # Without the right to a file, Slack sends its sign-in page with a 200.
+                if response.status != 200 or (response.content_type == "text/html" and "html" not in file.media_type):
+                    raise Refused("Slack did not hand over the file.")
+                while len(content) < most_bytes and (chunk := await response.content.read(most_bytes - len(content))):
+                    content += chunk
+        except (aiohttp.ClientError, OSError) as error:
+            raise Unconfirmed("The download broke off.") from error
+        return bytes(content)
+
+
+def _translated(method: str, response: object) -> Exception:
+    if not isinstance(response, AsyncSlackResponse):
+        return Unconfirmed(f"Slack's response to {method} was not JSON.", "Check SLACK_API_URL if set.")
+    code = response.data.get("error") if isinstance(response.data, dict) else None
+    if response.status_code == 429 or code in ("ratelimited", "rate_limited"):
+        seconds = str(response.headers.get("Retry-After", ""))
+        return RateLimited(max(1, int(seconds)) if seconds.isdecimal() else 1)
+    if code is None or code in UNCERTAIN or response.status_code >= 500:
+        return Unconfirmed(f"Slack failed at {method} ({code or response.status_code}).", "Check SLACK_API_URL if set.")
+    return SlackRefused(method, code)

@@ -1,0 +1,47 @@
+"""Serves the endpoints inside hearth's own event loop."""
+
+import asyncio
+import errno
+import socket
+from collections.abc import Generator
+from contextlib import contextmanager
+
+import uvicorn
+
+from hearth.errors import HearthError
+from hearth_admin.app import Readiness, create_app
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Take the port before anything slow happens, so that a clash is reported at once."""
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise HearthError(
+                f"Port {port} on {host} is in use, perhaps by another hearth.",
+                "Stop that program, or set HEARTH_PORT to a free port.",
+            ) from error
+        raise HearthError(
+            f"Cannot listen on {host}, port {port}: {error.strerror}.",
+            "Set HEARTH_HOST to an address of this machine, and HEARTH_PORT to a port above 1023.",
+        ) from error
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Generator[None]:
+        yield  # they are the command line's to handle
+
+
+async def serve(listener: socket.socket, readiness: Readiness) -> None:
+    config = uvicorn.Config(
+        create_app(readiness), log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=1
+    )
+    server = _Server(config)
+    serving = asyncio.create_task(server.serve([listener]))
+    try:
+        await asyncio.shield(serving)
+    finally:
+        server.should_exit = True
+        await serving

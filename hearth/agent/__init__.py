@@ -1,0 +1,1 @@
+"""The prompt, the model and the agent that joins them."""

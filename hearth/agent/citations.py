@@ -1,0 +1,47 @@
+"""Labels for the messages that a model is shown, and the way it cites them."""
+
+import re
+from collections.abc import Iterator
+
+from hearth.memory.recall import Remembered
+
+# [m3], and the spellings that models drift into: [m3, m5], [M3; 5], [^m3], 【m3】. A bare [3] may be an array index.
+CITATION = re.compile(r" ?[\[【]\^?m\d{1,6}(?: ?[,;] ?m?\d{1,6})*[\]】]", re.IGNORECASE)
+UNFINISHED_CITATION = re.compile(r" ?[\[【][\^m\d,; ]{0,40}$", re.IGNORECASE)
+_WORD = re.compile(r"\w{5,}|\w*\d\w*")
+
+
+def labels_in(citation: str) -> list[int]:
+    return [int(digits) for digits in re.findall(r"\d+", citation)]
+
+
+class Sources:
+    """Everything shown to the model in one answer. Nothing else can be cited."""
+
+    def __init__(self) -> None:
+        self._labels: dict[int, int] = {}
+        self._messages: dict[int, Remembered] = {}
+
+    def add(self, message: Remembered) -> int:
+        label = self._labels.setdefault(message.key, len(self._labels) + 1)
+        self._messages[label] = message
+        return label
+
+    def get(self, label: int) -> Remembered | None:
+        return self._messages.get(label)
+
+    def __iter__(self) -> Iterator[Remembered]:
+        return iter(self._messages.values())
+
+    def echoed_by(self, answer: str, question: Remembered) -> list[int]:
+        """For a model that does not cite: the messages whose uncommon words its answer repeats, best first."""
+        said = _words(answer) - _words(question.text)
+        shared = {label: said & _words(m.text) for label, m in self._messages.items() if not m.own}
+        weight = {word: 1 / max(1, sum(word in words for words in shared.values())) for word in said}
+        scores = {label: sum(weight[word] for word in words) for label, words in shared.items()}
+        best = sorted(scores, key=scores.__getitem__, reverse=True)[:3]
+        return [label for label in best if scores[label] >= max(2, scores[best[0]] / 2)]
+
+
+def _words(text: str) -> set[str]:
+    return set(_WORD.findall(CITATION.sub("", text).casefold()))

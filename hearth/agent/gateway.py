@@ -1,0 +1,64 @@
+"""Reaches the model: an OpenAI-compatible endpoint directly, anything else through LiteLLM's Router."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from urllib.parse import urlsplit
+
+import httpx2
+from openai import AsyncOpenAI, DefaultAioHttpClient
+from pydantic_ai.direct import model_request_stream
+from pydantic_ai.exceptions import AgentRunError
+from pydantic_ai.messages import ModelRequest
+from pydantic_ai.models import Model
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.profiles.openai import OpenAIModelProfile
+from pydantic_ai.providers.openai import OpenAIProvider
+
+from hearth.agent.failures import ModelFailed
+from hearth.settings import Settings
+
+# OpenAI's reasoning models refuse `max_tokens`, while Ollama and others ignore its successor.
+WANT_MAX_COMPLETION_TOKENS = ("api.openai.com", ".openai.azure.com")
+
+
+@asynccontextmanager
+async def open_model(settings: Settings) -> AsyncIterator[Model]:
+    assert settings.model
+    http: httpx2.AsyncClient
+    if settings.model_base_url:
+        name, url = settings.model.removeprefix("openai/"), settings.model_base_url
+        http = DefaultAioHttpClient()
+    else:
+        name, url = settings.model, "http://router.invalid"  # the transport never opens it
+        http = httpx2.AsyncClient(transport=await asyncio.to_thread(_router_transport, settings))
+    # With no key given, the client would send OPENAI_API_KEY to whichever endpoint this is.
+    key = settings.model_api_key.get_secret_value() if settings.model_api_key else "none"
+    profile = OpenAIModelProfile(
+        openai_chat_supports_max_completion_tokens=(urlsplit(url).hostname or "").endswith(WANT_MAX_COMPLETION_TOKENS),
+        openai_supports_strict_tool_definition=False,
+    )
+    # Retries and timeouts belong to the agent, where each attempt is paid for.
+    async with AsyncOpenAI(base_url=url, api_key=key, http_client=http, max_retries=0, timeout=None) as client:
+        client.chat.completions  # noqa: B018 - imported on first use, which should not be someone's question
+        yield OpenAIChatModel(name, provider=OpenAIProvider(openai_client=client), profile=profile)
+
+
+async def probe(model: Model, seconds: float) -> None:
+    """Ask for a few tokens, on the operator's behalf and no workspace's. Raise ModelFailed if none come."""
+    request = [ModelRequest.user_text_prompt("Say OK.")]
+    try:
+        async with (
+            asyncio.timeout(seconds),
+            model_request_stream(model, request, model_settings={"max_tokens": 16}) as events,
+        ):
+            async for _ in events:
+                pass
+    except (AgentRunError, TimeoutError) as error:
+        raise ModelFailed(error) from error
+
+
+def _router_transport(settings: Settings) -> httpx2.AsyncBaseTransport:
+    from hearth.agent.router import RouterTransport  # LiteLLM takes seconds and 200 MB to import
+
+    return RouterTransport(settings)

@@ -1,0 +1,127 @@
+"""LiteLLM's Router in process, dressed as an OpenAI endpoint so that both routes share one model class."""
+
+import json
+import logging
+import os
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Any
+
+import httpx2
+import litellm
+import openai
+import yaml
+
+from hearth.errors import HearthError
+from hearth.settings import Settings
+
+DEFAULT_CONFIG = Path("config/litellm.yaml")
+FALLBACK_KEYS = ("fallbacks", "default_fallbacks", "context_window_fallbacks", "content_policy_fallbacks")
+
+
+class RouterTransport(httpx2.AsyncBaseTransport):
+    def __init__(self, settings: Settings) -> None:
+        litellm.suppress_debug_info = True
+        litellm.drop_params = True  # a model without tools is simply not sent any
+        for name in ("LiteLLM", "LiteLLM Router", "LiteLLM Proxy"):
+            logging.getLogger(name).handlers.clear()  # its own handlers would print prompts
+        self._router = _router(settings)
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        try:
+            chunks = await self._router.acompletion(**json.loads(request.content))
+        except Exception as error:  # besides API errors, the Router raises ValueError and others
+            if _never_connected(error):
+                raise httpx2.ConnectError("LiteLLM could not connect", request=request) from error
+            headers = getattr(error, "litellm_response_headers", None) or {}
+            retry_after = {name: value for name, value in headers.items() if name.lower() == "retry-after"}
+            status = getattr(error, "status_code", None) or 503
+            return httpx2.Response(status, json=_error_body(error), headers=retry_after)
+        return httpx2.Response(200, headers={"content-type": "text/event-stream"}, stream=_Events(chunks))
+
+
+class _Events(httpx2.AsyncByteStream):
+    def __init__(self, chunks: Any) -> None:
+        self._chunks = chunks
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        try:
+            async for chunk in self._chunks:
+                yield f"data: {chunk.model_dump_json(exclude_none=True)}\n\n".encode()
+        except Exception as error:
+            yield f"data: {json.dumps(_error_body(error))}\n\n".encode()
+        yield b"data: [DONE]\n\n"
+
+    async def aclose(self) -> None:
+        await self._chunks.aclose()
+
+
+def _error_body(error: Exception) -> dict[str, object]:
+    too_long = isinstance(error, litellm.exceptions.ContextWindowExceededError)
+    return {"error": {"message": str(error), "code": "context_length_exceeded" if too_long else None}}
+
+
+def _never_connected(error: BaseException | None) -> bool:
+    """LiteLLM reports a refused connection as a server error; the truth is further down the chain."""
+    for _ in range(12):
+        if error is None or isinstance(error, OSError | openai.APIConnectionError):
+            break
+        error = error.__cause__ or error.__context__
+    return isinstance(error, OSError | openai.APIConnectionError)
+
+
+def _router(settings: Settings) -> litellm.router.Router:
+    path = settings.litellm_config or DEFAULT_CONFIG
+    config = _read_config(path) if settings.litellm_config or path.exists() else {"model_list": []}
+    deployments = config["model_list"]
+    if all(deployment["model_name"] != settings.model for deployment in deployments):
+        deployments.append(_deployment_by_name(settings, path))
+    # The proxy takes fallbacks under either heading. Its other litellm_settings can send prompts to third parties.
+    fallbacks = {key: value for key, value in (config.get("litellm_settings") or {}).items() if key in FALLBACK_KEYS}
+    options = {"num_retries": 0, **fallbacks, **(config.get("router_settings") or {})}
+    try:
+        return litellm.router.Router(model_list=deployments, **options)
+    except Exception as error:  # its message may quote a key
+        raise HearthError(
+            f"LiteLLM does not accept {path} ({type(error).__name__}).",
+            "Check each `model` for its provider prefix, and the names under router_settings.",
+        ) from error
+
+
+def _deployment_by_name(settings: Settings, path: Path) -> dict[str, Any]:
+    assert settings.model
+    try:
+        litellm.get_llm_provider(settings.model)
+    except litellm.exceptions.BadRequestError as error:
+        raise HearthError(
+            f"HEARTH_MODEL is neither a model_name in {path} nor a model that LiteLLM knows.",
+            "Write it as PROVIDER/MODEL, such as ollama_chat/llama3.2, or set HEARTH_MODEL_BASE_URL too.",
+        ) from error
+    key = {"api_key": settings.model_api_key.get_secret_value()} if settings.model_api_key else {}
+    return {"model_name": settings.model, "litellm_params": {"model": settings.model, **key}}
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    fix = "config/litellm.yaml in hearth's repository is an example."
+    try:
+        config = yaml.safe_load(path.read_bytes())
+    except OSError as error:
+        raise HearthError(f"{path} cannot be read: {error.strerror}.", "Check HEARTH_LITELLM_CONFIG.") from error
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        raise HearthError(f"{path} is not valid YAML{f' at line {mark.line + 1}' if mark else ''}.", fix) from error
+    deployments = config.get("model_list") if isinstance(config, dict) else None
+    if not isinstance(deployments, list):
+        raise HearthError(f"{path} has no model_list.", fix)
+    for number, deployment in enumerate(deployments, 1):
+        match deployment:
+            case {"model_name": str(), "litellm_params": {"model": str()} as parameters}:
+                for name, value in parameters.items():
+                    if isinstance(value, str) and value.startswith("os.environ/"):
+                        parameters[name] = os.environ.get(value.removeprefix("os.environ/"))
+            case _:
+                raise HearthError(f"Entry {number} in {path} needs a model_name and litellm_params with a model.", fix)
+    for heading in ("litellm_settings", "router_settings"):
+        if not isinstance(config.get(heading) or {}, dict):
+            raise HearthError(f"{heading} in {path} should hold names and values.", fix)
+    return dict(config)

@@ -1,0 +1,1 @@
+"""The way from a platform's event to a posted answer."""

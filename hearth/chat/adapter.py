@@ -1,0 +1,97 @@
+"""What a platform must provide. Splitting, retrying, pacing, catching up and deduplicating are the core's job."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Protocol, TypeVar
+
+from hearth.chat.dialect import Dialect
+from hearth.errors import Finding, HearthError
+from hearth.events import Channel, Event, File, Message, Place
+
+Result = TypeVar("Result")
+# Returns once the event is committed. If it raises, the event must not be acknowledged.
+Receive = Callable[[Event], Awaitable[None]]
+
+
+class PlatformError(HearthError):
+    pass
+
+
+class RateLimited(PlatformError):
+    """Nothing was done."""
+
+    def __init__(self, retry_after: float) -> None:
+        super().__init__(f"The platform asked hearth to wait {retry_after:g} s.")
+        self.retry_after = retry_after
+
+
+class Refused(PlatformError):
+    """Nothing was done, and asking again will not help."""
+
+
+class Unconfirmed(PlatformError):
+    """No clear response came. It may or may not have been done."""
+
+
+@dataclass(frozen=True)
+class Page:
+    messages: list[Message]
+    # Threads that the platform mentioned, each with the time of its latest reply.
+    threads: dict[str, datetime] = field(default_factory=dict)
+
+
+class Adapter(Protocol):
+    """Methods that call the platform raise RateLimited, Refused or Unconfirmed, and make no second attempt."""
+
+    platform: str
+    dialect: Dialect
+    edits_per_minute: int  # across the workspace; 0 if answers cannot be streamed
+
+    async def run(self, receive: Receive) -> None:
+        """Stay connected and pass on events. A HearthError means that an operator must act."""
+
+    async def is_connected(self) -> bool: ...
+
+    async def diagnose(self) -> list[Finding]:
+        """Check the set-up without taking any event away from a running server."""
+
+    def serves(self, place: Place) -> bool:
+        """Whether the operator approved its workspace, and this process can post there."""
+
+    async def channels(self) -> list[Channel]:
+        """Those that hearth is in, as far as the platform can list them."""
+
+    def history(self, place: Place, since: datetime | None) -> AsyncGenerator[Page]:
+        """A thread's messages from `since` on, or a channel's own, newest first, until the reader has enough.
+
+        Wrap each request in `patiently`, since a generator cannot be resumed after an error.
+        """
+
+    async def post(self, place: Place, text: str, key: str) -> Message:
+        """Notify nobody and preview no link. `key` is the same for a repeat, and at most 25 characters."""
+
+    async def edit(self, place: Place, message_id: str, text: str) -> None:
+        """Refuse if the same promises cannot be kept. The core then replaces the message."""
+
+    async def delete(self, place: Place, message_id: str) -> None: ...
+
+    async def show_working(self, place: Place, question_id: str) -> float | None:
+        """Return the seconds until the sign needs renewing, if it fades."""
+
+    async def clear_working(self, place: Place, question_id: str) -> None: ...
+
+    async def download(self, place: Place, message_id: str, file: File, most_bytes: int) -> bytes: ...
+
+    def link(self, place: Place, message_id: str) -> str | None:
+        """Without links, the core quotes the messages that an answer cites."""
+
+
+async def patiently(request: Callable[[], Awaitable[Result]]) -> Result:
+    """Wait out rate limits."""
+    while True:
+        try:
+            return await request()
+        except RateLimited as limit:
+            await asyncio.sleep(limit.retry_after)

@@ -1,0 +1,23 @@
+"""What the renderer needs to know of a platform."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+ZERO_WIDTH_SPACE = "\u200b"
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a platform writes things. The defaults are plain text."""
+
+    limit: int  # of one message, in UTF-16 units, the strictest way that platforms count
+    strong: str = ""
+    em: str = ""
+    s: str = ""
+    quote: str = "> "
+    names_languages: bool = True  # after the opening fence of a code block
+    text: Callable[[str], str] = str
+    code: Callable[[str], str] = str
+    url: Callable[[str], str] = str
+    citation: Callable[[int, str], str] = "[{}]({})".format
+    draft: Callable[[str], str] = str  # rewrites Markdown that will be shown by editing a message

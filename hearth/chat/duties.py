@@ -1,0 +1,138 @@
+"""The inbox table: one row for each message that is owed an answer."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import text
+
+from hearth.events import Message, Place
+from hearth.governance.policy import Scope
+from hearth.memory.directory import CHANNEL_COLUMNS, channel_from
+from hearth.memory.recall import MESSAGE_COLUMNS, Remembered, remembered_from
+from hearth.storage.database import Queries
+from hearth.storage.presence import OWNER_IS_GONE
+
+MOST_ANSWERS_TO_BOTS = 3
+
+# A mention from before hearth first saw the channel, with an answer from back then too, was served by an earlier
+# install. Bots get a few answers in a thread, and a few an hour in a channel, so that two of them cannot talk forever;
+# the rest are recorded as finished, or a later catch-up would restart the exchange.
+ADD = text(f"""
+    INSERT INTO inbox (message_id, channel_id, thread, from_bot, asked_at, finished)
+    SELECT m.id, m.channel_id, :thread, :from_bot, m.sent_at, :from_bot AND {MOST_ANSWERS_TO_BOTS} <= (
+        SELECT count(*) FROM inbox i WHERE i.channel_id = :channel AND i.from_bot AND (i.answered OR NOT i.finished)
+          AND (i.asked_at > m.sent_at - interval '1 hour' OR (i.thread = :thread AND i.thread <> ''))
+    )
+    FROM messages m JOIN channels c ON c.id = m.channel_id
+    WHERE m.channel_id = :channel AND m.external_id = :id AND m.addressed AND NOT m.deleted AND NOT EXISTS (
+        SELECT FROM messages earlier WHERE earlier.channel_id = :channel AND earlier.own
+          AND earlier.sent_at BETWEEN m.sent_at AND c.first_seen_at AND coalesce(earlier.thread, '') = :thread
+    )
+    ON CONFLICT DO NOTHING RETURNING finished
+""")
+# A thread's duties are done one at a time: the one that was begun, else the oldest. The unique index
+# inbox_one_at_a_time decides if two processes pick different ones.
+CLAIM = text(f"""
+    WITH claimed AS (
+        UPDATE inbox SET owner = :owner, attempts = attempts + 1
+        WHERE message_id = (
+            SELECT message_id FROM inbox WHERE channel_id = :channel AND thread = :thread AND NOT finished
+            ORDER BY owner IS NULL, asked_at, message_id LIMIT 1
+        ) AND NOT finished AND (owner IS NULL OR owner = :owner OR {OWNER_IS_GONE})
+        RETURNING message_id, attempts, answered, now() - received_at AS age
+    )
+    SELECT {MESSAGE_COLUMNS}, m.deleted, attempts, answered, age
+    FROM claimed JOIN messages m ON m.id = claimed.message_id JOIN people p ON p.id = m.author_id
+""")
+UNATTENDED = text(f"""
+    SELECT {CHANNEL_COLUMNS}, open.thread FROM (
+        SELECT channel_id, thread FROM inbox WHERE NOT finished GROUP BY channel_id, thread
+        HAVING bool_and(owner IS NULL OR owner = :owner OR {OWNER_IS_GONE})
+    ) open JOIN channels c ON c.id = open.channel_id JOIN workspaces w ON w.id = c.workspace_id
+""")
+EXPIRE = text(f"""
+    UPDATE inbox i SET finished = true WHERE NOT finished AND received_at < now() - CAST(:stale_after AS interval)
+      AND NOT answered AND NOT EXISTS (
+        SELECT FROM inbox WHERE channel_id = i.channel_id AND thread = i.thread AND NOT finished
+          AND owner IS NOT NULL AND NOT {OWNER_IS_GONE}
+    )
+""")
+GIVE_WAY = text("""
+    UPDATE inbox i SET owner = NULL, attempts = 0
+    WHERE message_id = :id AND owner = :owner AND attempts = 1 AND EXISTS (
+        SELECT FROM inbox
+        WHERE channel_id = i.channel_id AND thread = i.thread AND NOT finished AND asked_at < i.asked_at
+    ) RETURNING 1
+""")
+MARK_ANSWERED = text("""
+    UPDATE inbox SET answered = true WHERE message_id = :id AND owner = :owner AND NOT answered
+    RETURNING (SELECT deleted FROM messages WHERE id = :id)
+""")
+FINISH = text("UPDATE inbox SET finished = true WHERE message_id = :id AND owner = :owner")
+
+
+@dataclass(frozen=True)
+class Duty:
+    owner: int
+    scope: Scope
+    place: Place
+    question: Remembered
+    withdrawn: bool  # the question was deleted
+    attempt: int
+    answered: bool  # its answer is in the outbox
+    age: timedelta
+
+    @property
+    def resumed(self) -> bool:
+        """An earlier attempt may have posted something that was never recorded."""
+        return self.attempt > 1
+
+
+class TakenOver(Exception):
+    """Another process owns the duty now."""
+
+
+def is_owed(message: Message, stale_after: timedelta) -> bool:
+    return message.addressed and not message.own and datetime.now(UTC) - message.sent_at < stale_after
+
+
+async def add(queries: Queries, scope: Scope, message: Message) -> bool:
+    """True if this makes new work."""
+    thread = message.answer_place.thread or ""
+    rows = await queries.run(
+        ADD, channel=scope.channel_id, id=message.id, thread=thread, from_bot=message.author.is_bot
+    )
+    return bool(rows) and not rows[0].finished
+
+
+async def claim(queries: Queries, owner: int, scope: Scope, place: Place) -> Duty | None:
+    for row in await queries.run(CLAIM, owner=owner, channel=scope.channel_id, thread=place.thread or ""):
+        question = remembered_from(row)
+        titled = Place(place.channel, place.thread, question.text)
+        return Duty(owner, scope, titled, question, row.deleted, row.attempts, row.answered, row.age)
+    return None
+
+
+async def unattended(queries: Queries, owner: int, stale_after: timedelta) -> list[Place]:
+    """Where there is work that no other living process is doing. What has gone stale is dropped first."""
+    if not await queries.run(UNATTENDED, owner=owner):
+        return []
+    await queries.run(EXPIRE, stale_after=stale_after)
+    return [Place(channel_from(row), row.thread or None) for row in await queries.run(UNATTENDED, owner=owner)]
+
+
+async def give_way(queries: Queries, duty: Duty) -> bool:
+    """Put the duty back if an earlier question has turned up in its thread."""
+    return bool(await queries.run(GIVE_WAY, id=duty.question.key, owner=duty.owner))
+
+
+async def mark_answered(transaction: Queries, duty: Duty) -> bool:
+    """False if the question has been deleted meanwhile."""
+    rows = await transaction.run(MARK_ANSWERED, id=duty.question.key, owner=duty.owner)
+    if not rows:
+        raise TakenOver
+    return not rows[0].deleted
+
+
+async def finish(queries: Queries, duty: Duty) -> None:
+    await queries.run(FINISH, id=duty.question.key, owner=duty.owner)

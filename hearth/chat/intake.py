@@ -1,0 +1,100 @@
+"""Commits each event, so that the adapter can acknowledge it."""
+
+import asyncio
+from collections.abc import Callable
+from datetime import timedelta
+
+import structlog
+from sqlalchemy import text
+
+from hearth.chat import duties
+from hearth.chat.adapter import Adapter, PlatformError
+from hearth.chat.history import History
+from hearth.concurrency import backoff
+from hearth.events import Connected, Event, Joined, Message, MessagesDeleted, Place, PlaceDeleted
+from hearth.memory import store
+from hearth.memory.directory import Directory
+from hearth.storage.database import Database, DatabaseDown
+
+log = structlog.get_logger()
+
+TRIES = 8  # about half a minute: enough for a database restart, which Discord would not redeliver across
+NOT_APPROVED = "I am not set up for this server, so I store nothing here and will not answer. Ask whoever runs me."
+
+DECLINE = text("INSERT INTO declined_workspaces VALUES (:platform, :id) ON CONFLICT DO NOTHING RETURNING 1")
+UNDO_DECLINE = text("DELETE FROM declined_workspaces WHERE platform = :platform AND external_id = :id")
+
+
+class Intake:
+    def __init__(
+        self,
+        database: Database,
+        directory: Directory,
+        adapter: Adapter,
+        history: History,
+        wake: Callable[[Place], None],
+        stale_after: timedelta,
+    ) -> None:
+        self._database = database
+        self._directory = directory
+        self._adapter = adapter
+        self._history = history
+        self._wake = wake
+        self._stale_after = stale_after
+
+    async def receive(self, event: Event) -> None:
+        for failures in range(1, TRIES + 1):
+            try:
+                return await self._apply(event)
+            except DatabaseDown as error:
+                if failures == TRIES:
+                    log.error("event.not_stored", platform=self._adapter.platform, error=error)
+                    self._history.mind_the_gap()
+                    raise
+                await asyncio.sleep(backoff(failures, longest=8))
+        return None
+
+    async def _apply(self, event: Event) -> None:
+        match event:
+            case Message(own=True):
+                pass  # stored when it was posted
+            case Message() if not self._adapter.serves(Place(event.channel)):
+                if event.addressed:
+                    await self._decline(event)
+            case Message():
+                await self._save(event)
+            case MessagesDeleted():
+                if scope := await self._directory.find_scope(event.platform, event.channel_id):
+                    await store.delete(self._database, scope, event.ids)
+            case PlaceDeleted():
+                if scope := await self._directory.find_scope(event.platform, event.channel_id):
+                    await store.delete_place(self._database, scope, event.thread)
+            case Joined() if self._adapter.serves(Place(event.channel)):
+                self._history.notice(event.channel, joined=True)
+            case Connected():
+                log.info("platform.connected", platform=event.platform)
+                self._history.mind_the_gap()
+
+    async def _save(self, message: Message) -> None:
+        scope = await self._directory.scope(message.channel)
+        prepared = await store.prepare(self._directory, scope, [message])
+        if duties.is_owed(message, self._stale_after):
+            async with self._database.transaction() as transaction:
+                await store.save(transaction, scope, prepared)
+                is_new = await duties.add(transaction, scope, message)
+            if is_new:
+                self._wake(message.answer_place)
+        else:
+            await store.save(self._database, scope, prepared)
+        self._history.notice(message.channel)
+
+    async def _decline(self, message: Message) -> None:
+        workspace = {"platform": message.channel.platform, "id": message.channel.workspace}
+        if await self._database.run(DECLINE, **workspace):
+            log.warning("workspace.not_approved", **workspace)
+            try:
+                await self._adapter.post(
+                    Place(message.channel, message.thread), NOT_APPROVED, message.channel.workspace
+                )
+            except PlatformError:
+                await self._database.run(UNDO_DECLINE, **workspace)

@@ -1,0 +1,151 @@
+"""Shows that a slow answer is on its way: first a sign, then a draft that grows. All of it is best-effort."""
+
+import asyncio
+import time
+from collections import deque
+from contextlib import suppress
+
+from hearth.agent.answer import Answer
+from hearth.chat.adapter import Adapter, PlatformError, RateLimited, Refused, Unconfirmed
+from hearth.chat.delivery import Stray, post_key
+from hearth.chat.duties import Duty
+from hearth.chat.presentation import present_draft
+from hearth.concurrency import cancel
+
+QUICK = 0.4  # seconds; an answer that takes less gets no sign
+UPDATE_EVERY = 1.2
+UPDATE_PATIENCE = 0.5
+
+
+class Pacing:
+    """Keeps one platform's signs and drafts inside its limits, so that they never use up what answers need."""
+
+    def __init__(self, edits_per_minute: int) -> None:
+        self._edits_per_minute = edits_per_minute
+        self._edits: deque[float] = deque()
+        self._paused_until: dict[str, float] = {}
+        self.open_drafts = 0  # each will need one last edit
+
+    def pause(self, kind: str, limit: RateLimited) -> None:
+        self._paused_until[kind] = time.monotonic() + limit.retry_after
+
+    def is_paused(self, kind: str) -> bool:
+        return time.monotonic() < self._paused_until.get(kind, 0)
+
+    def can_spare_an_edit(self) -> bool:
+        while self._edits and self._edits[0] < time.monotonic() - 60:
+            self._edits.popleft()
+        return not self.is_paused("draft") and len(self._edits) + self.open_drafts < self._edits_per_minute
+
+    def count_edit(self) -> None:
+        self._edits.append(time.monotonic())
+
+
+class WorkingSign:
+    def __init__(self, adapter: Adapter, pacing: Pacing, duty: Duty) -> None:
+        self._adapter, self._pacing, self._duty = adapter, pacing, duty
+        self._may_be_up = duty.resumed
+        self._needed = True
+        self._timer = asyncio.get_running_loop().call_later(QUICK, self._raise)
+        self._raising: asyncio.Task[None] | None = None
+
+    def _raise(self) -> None:
+        self._raising = asyncio.create_task(self._show())
+
+    async def _show(self) -> None:
+        if self._pacing.is_paused("sign"):
+            return
+        try:
+            fades_after = await self._adapter.show_working(self._duty.place, self._duty.question.id)
+        except RateLimited as limit:
+            self._pacing.pause("sign", limit)
+        except PlatformError:
+            self._may_be_up = True
+        else:
+            self._may_be_up = True
+            if fades_after and self._needed:
+                self._timer = asyncio.get_running_loop().call_later(fades_after, self._raise)
+
+    def stop(self) -> bool:
+        """True if there may be something to clear."""
+        self._needed = False
+        self._timer.cancel()
+        return self._may_be_up or self._raising is not None
+
+    async def clear(self) -> None:
+        if self._raising:
+            await self._raising
+        while self._may_be_up:
+            try:
+                await self._adapter.clear_working(self._duty.place, self._duty.question.id)
+            except RateLimited as limit:
+                await asyncio.sleep(limit.retry_after)
+                continue
+            except PlatformError:
+                pass
+            self._may_be_up = False
+
+
+class Draft:
+    """Streams an answer into the thread's stray message."""
+
+    def __init__(self, adapter: Adapter, pacing: Pacing, duty: Duty, stray: Stray) -> None:
+        self._adapter, self._pacing, self._duty, self._stray = adapter, pacing, duty, stray
+        self._latest: Answer | None = None
+        self._streaming: asyncio.Task[None] | None = None
+        self._closed = asyncio.Event()
+
+    def show(self, answer: Answer) -> None:
+        self._latest = answer
+        if self._streaming is None:
+            self._streaming = asyncio.create_task(self._stream())
+
+    async def close(self) -> None:
+        """Afterwards the stray is the caller's to finish."""
+        self._closed.set()
+        if self._streaming:
+            # A first post must be waited for, to learn its id. A slow edit is abandoned along with its message.
+            _, late = await asyncio.wait([self._streaming], timeout=UPDATE_PATIENCE if self._stray.message else None)
+            self._stray.editable &= not late
+            await cancel(late)
+
+    async def abandon(self) -> None:
+        await cancel([self._streaming] if self._streaming else [])
+
+    async def _stream(self) -> None:
+        shown, counted = None, False
+        try:
+            while not await self._closes_within(UPDATE_EVERY):
+                assert self._latest
+                if not self._pacing.can_spare_an_edit():
+                    continue
+                text = present_draft(self._latest, self._adapter, self._duty.place.channel)
+                if text and text != shown:
+                    self._pacing.open_drafts += not counted
+                    counted = True
+                    with suppress(Refused):
+                        await self._send(text)
+                    shown = text
+        except Unconfirmed:
+            self._stray.unknown = self._stray.message is None
+            self._stray.editable = False
+        finally:
+            if counted:
+                self._pacing.open_drafts -= 1
+                self._pacing.count_edit()
+
+    async def _closes_within(self, seconds: float) -> bool:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._closed.wait(), seconds)
+        return self._closed.is_set()
+
+    async def _send(self, text: str) -> None:
+        try:
+            if self._stray.message:
+                self._pacing.count_edit()
+                await self._adapter.edit(self._duty.place, self._stray.message.id, text)
+            else:
+                key = post_key(self._duty, f"draft {self._duty.attempt}")
+                self._stray.message = await self._adapter.post(self._duty.place, text, key)
+        except RateLimited as limit:
+            self._pacing.pause("draft", limit)

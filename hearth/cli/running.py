@@ -1,0 +1,77 @@
+"""`hearth serve` and `hearth chat`."""
+
+import asyncio
+import gc
+import os
+import socket
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+
+import structlog
+
+from hearth import logs
+from hearth.chat.adapter import Adapter
+from hearth.cli import loop
+from hearth.concurrency import cancel, until_first_ends
+from hearth.doctor import misspelt_settings
+from hearth.errors import HearthError
+from hearth.plugins import platforms
+from hearth.settings import Settings, read
+from hearth.wiring import Hearth, configured_adapters, open_hearth
+from hearth_adapters.local import LocalAdapter
+from hearth_admin import server
+
+log = structlog.get_logger()
+
+GRACE = 5  # seconds for answers under way, after a signal to stop
+
+
+def serve() -> None:
+    settings = read(Settings)
+    adapters = configured_adapters()
+    listener = server.listen(settings.host, settings.port)
+    if not adapters:
+        steps = [f"  {name.title()}: {platform.how_to_connect}" for name, platform in platforms().items()]
+        where = f"Settings go in a file named .env. The hearth command is {os.path.relpath(sys.argv[0])}.\n"
+        print("No platform is connected yet.", *steps, where, sep="\n", file=sys.stderr)
+        if sys.stdin.isatty() and sys.stdout.isatty():
+            return _chat(settings, LocalAdapter("general", os.environ.get("USER", "you")), listener)
+    logs.configure(settings.log_level)
+    return loop.run(_run(settings, adapters, listener, GRACE), exit_code_on_signal=0)
+
+
+def chat(channel: str, user: str) -> None:
+    _chat(read(Settings), LocalAdapter(channel, user), None)
+
+
+def _chat(settings: Settings, adapter: LocalAdapter, listener: socket.socket | None) -> None:
+    logs.configure(settings.log_level if "log_level" in settings.model_fields_set else "error")
+    loop.run(_run(settings, [adapter], listener, grace=0), exit_code_on_signal=0)
+
+
+async def _run(settings: Settings, adapters: Sequence[Adapter], listener: socket.socket | None, grace: float) -> None:
+    for finding in misspelt_settings():
+        print(f"hearth: {finding.detail} {finding.fix}", file=sys.stderr)
+    async with open_hearth(settings, adapters) as hearth:
+        await _warm_up(hearth)
+        jobs = [hearth.run()]
+        if listener:
+            jobs.append(server.serve(listener, hearth.readiness))
+            log.info("serving", host=settings.host, port=listener.getsockname()[1], model=settings.model)
+        serving = asyncio.create_task(until_first_ends(*jobs))
+        try:
+            await asyncio.shield(serving)
+        finally:
+            with suppress(asyncio.CancelledError):
+                await hearth.drain(grace)
+            await cancel([serving])
+
+
+async def _warm_up(hearth: Hearth) -> None:
+    try:
+        await hearth.embedder.load()
+    except HearthError as error:
+        print(f"hearth: {error}", file=sys.stderr)
+    # Imports leave a million objects that every full collection would walk, in the middle of someone's answer.
+    gc.freeze()

@@ -1,0 +1,39 @@
+"""Small asyncio helpers."""
+
+import asyncio
+from collections.abc import Coroutine, Hashable, Iterable
+from typing import Any
+from weakref import WeakValueDictionary
+
+
+class KeyedLimit:
+    """A first-come, first-served semaphore for each key: `async with limit(key)`."""
+
+    def __init__(self, at_once: int = 1) -> None:
+        self._at_once = at_once
+        self._semaphores: WeakValueDictionary[Hashable, asyncio.Semaphore] = WeakValueDictionary()
+
+    def __call__(self, key: Hashable) -> asyncio.Semaphore:
+        return self._semaphores.setdefault(key, asyncio.Semaphore(self._at_once))
+
+
+async def cancel(tasks: Iterable[asyncio.Task[Any]]) -> None:
+    """Cancel the tasks and wait until they have cleaned up."""
+    cancelled = [task for task in tasks if task.cancel()]
+    await asyncio.gather(*cancelled, return_exceptions=True)
+
+
+async def until_first_ends(*jobs: Coroutine[Any, Any, object]) -> None:
+    """Run the jobs together. When one returns or raises, stop the rest and do as it did."""
+    tasks = [asyncio.create_task(job) for job in jobs]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        await cancel(tasks)
+    for task in done:
+        task.result()
+
+
+def backoff(failures: int, longest: float = 60) -> float:
+    """Seconds to wait after so many failures in a row: 0.5, 1, 2 and so on."""
+    return min(longest, 0.25 * 2.0 ** min(failures, 16))

@@ -1,0 +1,96 @@
+"""What happens on a platform, in terms that every platform shares. Ids are the platform's own."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+# Adapters write a mention of hearth this way, whatever the bot is called on the platform.
+SELF_MENTION = "@hearth"
+
+
+@dataclass(frozen=True, slots=True)
+class Channel:
+    """A unit of memory. A direct message and a private thread are channels of their own."""
+
+    platform: str
+    workspace: str
+    id: str
+    name: str | None  # None while the platform has not said
+    kind: Literal["public", "private", "direct"]
+    threaded: bool  # whether an answer opens a thread under its question
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """A channel, or a thread in it."""
+
+    channel: Channel
+    thread: str | None = None
+    title: str = field(default="", compare=False)  # for platforms where a new thread needs a name
+
+
+@dataclass(frozen=True, slots=True)
+class Person:
+    id: str
+    name: str | None  # None while the platform has not said
+    is_bot: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    id: str
+    name: str
+    media_type: str
+    size: int
+    url: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """A new message, or with `edited_at` a later version of one."""
+
+    channel: Channel
+    id: str
+    author: Person
+    text: str
+    sent_at: datetime
+    thread: str | None = None
+    edited_at: datetime | None = None
+    addressed: bool = False  # it mentions hearth, or is a direct message to it
+    own: bool = False  # hearth wrote it
+    files: tuple[File, ...] = ()
+
+    @property
+    def answer_place(self) -> Place:
+        return Place(self.channel, self.thread or (self.id if self.channel.threaded else None))
+
+
+@dataclass(frozen=True, slots=True)
+class MessagesDeleted:
+    platform: str
+    channel_id: str
+    ids: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class PlaceDeleted:
+    """A whole channel is gone, or one thread of it."""
+
+    platform: str
+    channel_id: str
+    thread: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Joined:
+    channel: Channel
+
+
+@dataclass(frozen=True, slots=True)
+class Connected:
+    """Events may have been missed before now."""
+
+    platform: str
+
+
+Event = Message | MessagesDeleted | PlaceDeleted | Joined | Connected

@@ -1,0 +1,1 @@
+"""What a channel said. Every read and write takes a Scope."""

@@ -1,0 +1,22 @@
+"""Finds platforms through the entry-point group `hearth.adapters`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from typing import Any
+
+from typer import Typer
+
+
+@dataclass(frozen=True)
+class Platform:
+    """What an entry point names. Its module loads on every command, so it must not import the platform's SDK."""
+
+    how_to_connect: str
+    commands: Typer
+    # Returns a hearth.chat.adapter.Adapter, or None if the platform's settings are absent.
+    configured_adapter: Callable[[], Any]
+
+
+def platforms() -> dict[str, Platform]:
+    return {entry.name: entry.load() for entry in entry_points(group="hearth.adapters")}

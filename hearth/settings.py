@@ -1,0 +1,127 @@
+"""Settings, from the environment or a `.env` file in the working folder."""
+
+import io
+import os
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Literal, Self, TypeVar
+from urllib.parse import urlsplit
+
+import platformdirs
+from dotenv import load_dotenv
+from dotenv.parser import parse_stream
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from hearth.errors import HearthError
+
+
+def _http_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("it should be a URL that starts with http:// or https://")
+    return url.rstrip("/")
+
+
+def _postgres_url(url: SecretStr) -> SecretStr:
+    scheme, _, rest = url.get_secret_value().partition("://")
+    if scheme not in ("postgres", "postgresql", "postgresql+asyncpg"):
+        raise ValueError("it should look like postgresql://USER:PASSWORD@HOST:5432/DATABASE")
+    return SecretStr(f"postgresql://{rest}")
+
+
+def _token(secret: SecretStr) -> SecretStr:
+    token = secret.get_secret_value().strip()
+    if not (token.isascii() and token.isprintable()):
+        raise ValueError("it holds a character that no token has, so copy it again")
+    return SecretStr(token)
+
+
+HttpUrl = Annotated[str, AfterValidator(_http_url)]
+Token = Annotated[SecretStr, AfterValidator(_token)]
+FullPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+
+
+class EnvironmentSettings(BaseSettings):
+    model_config = SettingsConfigDict(env_ignore_empty=True, frozen=True, str_strip_whitespace=True)
+
+
+class Settings(EnvironmentSettings):
+    """Each is explained in `.env.example`."""
+
+    model_config = SettingsConfigDict(env_prefix="HEARTH_")
+
+    home: FullPath = Field(default_factory=lambda: platformdirs.user_data_path("hearth"))
+    cache: FullPath = Field(default_factory=lambda: platformdirs.user_cache_path("hearth"))
+    host: str = "127.0.0.1"
+    port: int = Field(default=8274, ge=0, le=65535)
+    database_url: Annotated[SecretStr, AfterValidator(_postgres_url)] | None = None
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
+
+    model: str | None = None
+    model_base_url: HttpUrl | None = None
+    model_api_key: Token | None = None
+    litellm_config: FullPath | None = None
+    model_timeout: float = Field(default=60, gt=0, le=3600)
+
+    context_tokens: int = Field(default=4000, ge=500, le=1_000_000)
+    answer_tokens: int = Field(default=4000, ge=16, le=100_000)
+    daily_tokens: int = Field(default=5_000_000, ge=0, le=10**15)
+
+    stale_hours: float = Field(default=24, ge=0.01, le=24 * 365)
+    backfill_messages: int = Field(default=2000, ge=1)
+
+    @model_validator(mode="after")
+    def _model_settings_agree(self) -> Self:
+        if self.model is None and (self.model_base_url or self.litellm_config):
+            raise ValueError("HEARTH_MODEL is not set, so hearth cannot tell which model to ask for")
+        return self
+
+    @property
+    def stale_after(self) -> timedelta:
+        return timedelta(hours=self.stale_hours)
+
+
+AnySettings = TypeVar("AnySettings", bound=EnvironmentSettings)
+
+
+def read(kind: type[AnySettings]) -> AnySettings:
+    """Read one group of settings. An error names the setting and never repeats its value, which may be a secret."""
+    try:
+        return kind()
+    except ValidationError as error:
+        faults = []
+        for fault in error.errors():
+            reason = fault["msg"].removeprefix("Value error, ").replace("Input", "it")
+            name = f"{kind.model_config['env_prefix']}{fault['loc'][0]}".upper() if fault["loc"] else None
+            if fault["type"] == "missing":
+                faults.append(f"{name} is not set.")
+            else:
+                faults.append(f"{name} is not valid: {reason}." if name else f"{reason}.")
+        raise HearthError(
+            " ".join(faults), "Correct it in .env or the environment; .env.example explains it."
+        ) from None
+
+
+def load_env_file(path: Path = Path(".env")) -> None:
+    """Copy the file into the environment, where model providers look for their keys. The environment wins."""
+    if not path.is_file():
+        return
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise HearthError(f"{path} is not UTF-8 text.", "Save it again as UTF-8.") from None
+    except OSError as error:
+        raise HearthError(f"{path} cannot be read: {error.strerror}.", "Check its owner and mode.") from None
+    for binding in parse_stream(io.StringIO(text)):
+        source = binding.original.string
+        if binding.error or "\0" in source or (binding.key and binding.value is None):
+            line = binding.original.line + source[: len(source) - len(source.lstrip())].count("\n")
+            raise HearthError(f"Line {line} of {path} is not a setting.", "Write it as NAME=value, or start it with #.")
+    load_dotenv(stream=io.StringIO(text))
+
+
+def unknown_names() -> list[str]:
+    """Variables that look like hearth's but are not: most likely typing mistakes."""
+    known = {f"HEARTH_{name}".upper() for name in Settings.model_fields}
+    return sorted(name for name in os.environ if name.upper().startswith("HEARTH_") and name.upper() not in known)

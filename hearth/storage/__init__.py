@@ -1,0 +1,1 @@
+"""Postgres: fetching, supervising, migrating and querying it."""

@@ -1,0 +1,126 @@
+"""Connections and transactions. The SQL itself lives beside the code that needs it."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any, Protocol
+
+import asyncpg
+from sqlalchemy import Row, TextClause
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
+
+from hearth.errors import HearthError
+from hearth.settings import Settings
+from hearth.storage import programs
+from hearth.storage.embedded import EmbeddedPostgres
+from hearth.storage.migrate import migrate
+
+Rows = Sequence[Row[*tuple[Any, ...]]]
+DRIVER_ERRORS = (DBAPIError, PoolTimeout, OSError, asyncpg.PostgresError, asyncpg.InterfaceError)
+# SQLSTATE classes that pass by themselves: connection, deadlock, resources, shutdown, I/O.
+PASSING_FAULTS = ("08", "40", "53", "57", "58")
+POOL_SIZE = 8
+
+
+class DatabaseDown(HearthError):
+    """Trying again later may work."""
+
+
+class Queries(Protocol):
+    """A database or a transaction."""
+
+    async def run(self, statement: TextClause, **values: object) -> Rows: ...
+
+
+class Transaction:
+    def __init__(self, connection: AsyncConnection) -> None:
+        self._connection = connection
+
+    async def run(self, statement: TextClause, **values: object) -> Rows:
+        result = await self._connection.execute(statement, values)
+        return result.all() if result.returns_rows else []
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        self.engine = create_async_engine(
+            "postgresql+asyncpg://",
+            # asyncpg reads the URL itself, so libpq's options such as sslmode work.
+            async_creator=lambda: asyncpg.connect(url, timeout=10),
+            pool_size=POOL_SIZE,
+            max_overflow=0,
+            pool_use_lifo=True,
+            hide_parameters=True,
+        )
+        self._autocommit = self.engine.execution_options(isolation_level="AUTOCOMMIT")
+
+    async def run(self, statement: TextClause, **values: object) -> Rows:
+        """One statement, committed by itself in one round trip."""
+        async with _outages(), self._autocommit.connect() as connection:
+            return await Transaction(connection).run(statement, **values)
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Transaction]:
+        async with _outages(), self.engine.begin() as connection:
+            yield Transaction(connection)
+
+    @asynccontextmanager
+    async def session(self) -> AsyncIterator[Transaction]:
+        """A connection that is closed afterwards, and so may hold session locks and settings."""
+        async with _outages(), self._autocommit.connect() as connection:
+            try:
+                yield Transaction(connection)
+            finally:
+                await asyncio.shield(connection.invalidate())
+
+
+@asynccontextmanager
+async def _outages() -> AsyncIterator[None]:
+    try:
+        yield
+    except DRIVER_ERRORS as error:
+        cause = error.orig if isinstance(error, DBAPIError) else error
+        state = getattr(cause, "sqlstate", None)
+        lost = not isinstance(error, DBAPIError) or error.connection_invalidated
+        if lost or (state or "").startswith(PASSING_FAULTS):
+            reason = f"SQLSTATE {state}" if state else type(cause).__name__
+            raise DatabaseDown(f"The database is not available ({reason}).", "`hearth doctor` checks it.") from error
+        raise
+
+
+@asynccontextmanager
+async def open_database(settings: Settings) -> AsyncIterator[Database]:
+    """The external database if one is set, else the embedded one: running and migrated."""
+    async with AsyncExitStack() as stack:
+        if settings.database_url:
+            url = settings.database_url.get_secret_value()
+            await _check_external(url)
+        else:
+            url = await stack.enter_async_context((await _embedded(settings)).shared())
+        database = Database(url)
+        stack.push_async_callback(database.engine.dispose)
+        await migrate(database.engine)
+        yield database
+
+
+async def _embedded(settings: Settings) -> EmbeddedPostgres:
+    try:
+        settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return EmbeddedPostgres(settings.home, await programs.postgres(settings.cache))
+    except OSError as error:
+        raise HearthError(
+            f"Cannot use {error.filename} as a folder: {error.strerror}.",
+            "Point HEARTH_HOME and HEARTH_CACHE at folders that you can write to.",
+        ) from error
+
+
+async def _check_external(url: str) -> None:
+    fix = "Check the URL, and that the server is running and reachable from here."
+    try:
+        await (await asyncpg.connect(url, timeout=10)).close()
+    except ValueError as error:  # its message may quote part of the password
+        raise HearthError("HEARTH_DATABASE_URL is malformed.", "Percent-encode any @ : / ? # in it.") from error
+    except DRIVER_ERRORS as error:
+        raise HearthError(f"Cannot connect to HEARTH_DATABASE_URL: {str(error) or 'timed out'}.", fix) from error
