@@ -6,15 +6,15 @@ from hearth.errors import HearthError
 
 TRY_LATER = "Try again in a few minutes."
 # The kind of error, whether it may pass by itself, its cause and its fix. The first match counts.
-KINDS: list[tuple[type[Exception] | tuple[type[Exception], ...], bool, str, str]] = [
+KINDS: list[tuple[type[Exception], bool, str, str]] = [
     (
-        (TimeoutError, errors.ModelTimeoutError),
+        TimeoutError,
         True,
         "The model took too long.",
         "Try again, or have an admin raise HEARTH_MODEL_TIMEOUT.",
     ),
     (
-        errors.ModelConnectionError,
+        errors.ModelConnectionError,  # with its timeouts, which is how the HTTP client reports a refused connection
         True,
         "The model could not be reached.",
         "Check that it is running, at the address in HEARTH_MODEL_BASE_URL or the LiteLLM file.",

@@ -25,9 +25,10 @@ SURROUNDINGS = text(f"""
     WHERE m.id = ANY(ARRAY(
         (SELECT id FROM messages WHERE {VISIBLE} AND external_id = :thread)
         UNION ALL
-        (SELECT id FROM messages WHERE {VISIBLE} AND thread = :thread ORDER BY sent_at DESC LIMIT {THREAD_LENGTH})
+        (SELECT id FROM messages WHERE {VISIBLE} AND thread = :thread
+         ORDER BY sent_at DESC, id DESC LIMIT {THREAD_LENGTH})
         UNION ALL
-        (SELECT id FROM messages WHERE {VISIBLE} ORDER BY sent_at DESC LIMIT {RECENT_LENGTH})
+        (SELECT id FROM messages WHERE {VISIBLE} ORDER BY sent_at DESC, id DESC LIMIT {RECENT_LENGTH})
     ))
     ORDER BY m.sent_at, m.id
 """)

@@ -36,7 +36,7 @@ class Access:
             await patiently(lambda: call(self._client.login(token)))
         except (discord.LoginFailure, Refused) as error:
             raise HearthError("Discord refused DISCORD_BOT_TOKEN.", WHERE_TO_FIND) from error
-        with suppress(Refused):
+        with suppress(discord.GatewayNotFound):
             _, gateway, sessions = await patiently(lambda: call(self._client.http.get_bot_gateway()))
             DiscordWebSocket.DEFAULT_GATEWAY = yarl.URL(gateway)
             if sessions["remaining"] < SPARE_SESSIONS:

@@ -1,5 +1,6 @@
 """Turns Discord's gateway events into hearth's."""
 
+import asyncio
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -63,7 +64,7 @@ class Gateway(discord.Client):
     async def on_message(self, message: discord.Message) -> None:
         if message.author == self.user:
             return
-        async with self._in_order(message.channel.id):
+        async with self._turn(message.channel.id):
             if message.guild is None and isinstance(message.channel, discord.DMChannel):
                 home = await self.access.home_of(message.author.id)
                 place = Place(parser.direct_channel(message.channel.id, home)) if home else None
@@ -82,16 +83,22 @@ class Gateway(discord.Client):
         await self._deleted(event.guild_id, event.channel_id, event.message_ids)
 
     async def on_raw_thread_delete(self, event: discord.RawThreadDeleteEvent) -> None:
-        if event.thread_type == discord.ChannelType.private_thread:
-            await self.receive(PlaceDeleted("discord", str(event.thread_id)))
-        else:
-            await self.receive(PlaceDeleted("discord", str(event.parent_id), str(event.thread_id)))
+        async with self._turn(event.parent_id):
+            if event.thread_type == discord.ChannelType.private_thread:
+                await self.receive(PlaceDeleted("discord", str(event.thread_id)))
+            else:
+                await self.receive(PlaceDeleted("discord", str(event.parent_id), str(event.thread_id)))
 
     async def on_guild_channel_delete(self, channel: discord.abc.GuildChannel) -> None:
-        await self.receive(PlaceDeleted("discord", str(channel.id)))
+        async with self._turn(channel.id):
+            await self.receive(PlaceDeleted("discord", str(channel.id)))
+
+    def _turn(self, channel_id: int) -> asyncio.Semaphore:
+        """Each event runs as a task of its own. Those of a channel and its threads must still be stored in order."""
+        return self._in_order(getattr(self.get_channel(channel_id), "parent_id", channel_id))
 
     async def _deleted(self, guild_id: int | None, channel_id: int, message_ids: Iterable[int]) -> None:
-        async with self._in_order(channel_id):
+        async with self._turn(channel_id):
             place = await self._locate(channel_id) if guild_id else None
             home = place.channel.id if place else str(channel_id)
             await self.receive(MessagesDeleted("discord", home, tuple(map(str, message_ids))))

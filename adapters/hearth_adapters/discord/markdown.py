@@ -36,7 +36,8 @@ def read(message: discord.Message, me: int, guild: discord.Guild | None) -> tupl
         return names.get(reference[0], reference[0])
 
     content = message.content.replace("<@!", "<@")
-    parts = [content, *_embedded(message.embeds), *_laid_out(message.components)]
+    components = getattr(message, "components", None)  # unset if Discord left the field out
+    parts = [content, *_embedded(message.embeds), *_laid_out(components)]
     for forwarded in message.message_snapshots:
         parts += [forwarded.content, *_embedded(forwarded.embeds)]
     if message.poll:

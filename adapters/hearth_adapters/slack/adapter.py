@@ -23,6 +23,8 @@ from hearth_adapters.slack.parser import Parser, moment
 from hearth_adapters.slack.settings import SlackSettings
 
 log = structlog.get_logger()
+BOLT_LOG = logging.getLogger("slack_bolt")
+BOLT_LOG.setLevel(logging.ERROR)  # or it warns on every start that `authorize` overrides the token
 
 WORKING = "eyes"  # a reaction: the one sign that needs no special kind of app or plan
 
@@ -87,7 +89,7 @@ class SlackAdapter:
         app = AsyncApp(
             client=self._api.client,
             authorize=authorize,
-            logger=logging.getLogger("slack_bolt"),
+            logger=BOLT_LOG,
             process_before_response=True,  # acknowledge only once the listener has committed
             ignoring_self_events_enabled=False,  # hearth must hear that it joined, and of its own posts' deletion
             request_verification_enabled=False,  # signatures are for HTTP delivery

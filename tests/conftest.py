@@ -1,0 +1,94 @@
+import os
+import uuid
+
+import asyncpg
+import hypothesis
+import pytest
+import pytest_asyncio
+
+from hearth import logs
+from hearth.settings import Settings
+from hearth.storage import programs
+from hearth.storage.database import open_database
+from hearth.storage.embedded import EmbeddedPostgres
+from tests.fakes.discord import FakeDiscord
+from tests.fakes.model import FakeModel
+from tests.fakes.slack import FakeSlack
+from tests.harness import Commands, World
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
+hypothesis.settings.load_profile("seeded")
+
+# A developer's own tokens must never reach a test.
+for name in list(os.environ):
+    if name.upper().startswith(("HEARTH_", "SLACK_", "DISCORD_", "OPENAI_", "ANTHROPIC_")) and name != "HEARTH_CACHE":
+        del os.environ[name]
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    logs.configure("debug")
+
+
+async def execute(url, statement):
+    connection = await asyncpg.connect(url)
+    await connection.execute(statement)
+    await connection.close()
+
+
+@pytest_asyncio.fixture(scope="session", loop_scope="session")
+async def postgres(tmp_path_factory):
+    """One server for each test process, with a migrated template."""
+    server = EmbeddedPostgres(tmp_path_factory.mktemp("pg"), await programs.postgres(Settings().cache))
+    async with server.shared() as url:
+        await execute(url, "CREATE DATABASE migrated")
+        async with open_database(Settings(database_url=url.replace("/postgres?", "/migrated?"))):
+            pass
+        yield url
+
+
+@pytest.fixture
+async def database_url(postgres):
+    name = f"test_{uuid.uuid4().hex}"
+    await execute(postgres, f"CREATE DATABASE {name} TEMPLATE migrated")
+    yield postgres.replace("/postgres?", f"/{name}?")
+    await execute(postgres, f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture
+async def model():
+    async with FakeModel() as fake:
+        yield fake
+
+
+@pytest.fixture(params=[FakeSlack, FakeDiscord], ids=["slack", "discord"])
+async def platform(request):
+    """Every test that uses it is part of the contract that all adapters keep."""
+    async with request.param() as fake:
+        yield fake
+    assert fake.violations == []
+    assert fake.notified == []
+    assert fake.fetched == []
+
+
+@pytest.fixture
+async def world(platform, model, database_url):
+    """hearth is not started yet."""
+    yield (world := World(platform, model, database_url))
+    await world.stop()
+
+
+@pytest.fixture
+async def channel(world):
+    """A public channel, with hearth started and listening in it."""
+    channel = await world.platform.channel()
+    await world.start()
+    await world.caught_up(channel)
+    return channel
+
+
+@pytest.fixture
+async def commands(tmp_path):
+    yield (commands := Commands(tmp_path))
+    await commands.stop()

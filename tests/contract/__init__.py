@@ -1,0 +1,1 @@
+"""What every adapter must do, through its real SDK."""

@@ -1,0 +1,1 @@
+"""Loopback servers that the real SDKs connect to. They enforce what the platforms document."""

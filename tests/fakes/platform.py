@@ -1,0 +1,135 @@
+"""What the fake platforms share, and the words in which contract tests drive them."""
+
+import asyncio
+import time
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
+
+from aiohttp import web
+
+
+class Server:
+    async def __aenter__(self):
+        app = web.Application(client_max_size=2**26)
+        app.add_routes(self.routes())
+        self.runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.01, handler_cancellation=True)
+        await self.runner.setup()
+        await web.TCPSite(self.runner, "127.0.0.1", 0, backlog=1024).start()
+        self.url = f"http://127.0.0.1:{self.runner.addresses[0][1]}"
+        return self
+
+    async def __aexit__(self, *_):
+        await self.runner.cleanup()
+
+
+@dataclass
+class Hold:
+    """A fault: the request hangs until released, before or after it takes effect."""
+
+    applied: bool
+    reached: asyncio.Event = field(default_factory=asyncio.Event)
+    release: asyncio.Event = field(default_factory=asyncio.Event)
+
+    async def wait(self):
+        self.reached.set()
+        await self.release.wait()
+
+
+@dataclass(eq=False)
+class Said:
+    channel: str
+    id: str
+    user: str
+    text: str
+    thread: str | None
+    extra: dict = field(default_factory=dict)
+    versions: list = field(default_factory=list)
+    at: float = field(default_factory=time.monotonic)
+
+
+class FakePlatform(Server):
+    """People are "alice", "bob", "outsider" and the bot "robot". hearth is "hearth"."""
+
+    def __init__(self):
+        self.messages = defaultdict(list)
+        self.faults = defaultdict(deque)
+        self.calls = []  # (action, when)
+        self.notified = []  # texts that would have notified someone
+        self.fetched = []  # addresses that the platform would have fetched
+        self.violations = []  # requests that the platform rejects as malformed
+        self.signs = []
+        self.limited = 0
+        self.speed = 1  # how much faster than the real ones the rate limits recover
+        self.sockets = []
+        self.connections = 0
+        self.files = {}
+        self._refusing_until = 0
+        self._windows = defaultdict(deque)
+
+    def fail(self, action, *faults):
+        """The next calls to post, edit, delete, history or sign meet these: "429", "500", "lost", a Hold or None."""
+        self.faults[action].extend(faults)
+
+    def count(self, action):
+        return sum(called == action for called, _ in self.calls)
+
+    def find(self, channel, message_id):
+        return next((said for said in self.messages[channel] if said.id == message_id), None)
+
+    def posts(self, question):
+        """hearth's messages where the answer to this one belongs."""
+        thread = question.thread or (question.id if self.is_threaded(question.channel) else None)
+        return [said for said in self.messages[question.channel] if said.user == "hearth" and said.thread == thread]
+
+    def answers(self, question):
+        return [said.text for said in self.posts(question)]
+
+    def all_answers(self):
+        return [said.text for channel in self.messages.values() for said in channel if said.user == "hearth"]
+
+    def wait_for(self, bucket, allowed, seconds):
+        """Seconds until a request in this bucket would be let through; 0 lets it through now."""
+        window, now, seconds = self._windows[bucket], time.monotonic(), seconds / self.speed
+        while window and window[0] <= now - seconds:
+            window.popleft()
+        if len(window) >= allowed:
+            self.limited += 1
+            return window[0] + seconds - now
+        window.append(now)
+        return 0
+
+    async def with_faults(self, request, action, handle):
+        self.calls.append((action, time.monotonic()))
+        fault = self.faults[action].popleft() if self.faults[action] else None
+        if fault == "429":
+            return self.too_many(1)
+        if fault == "500":
+            return web.Response(status=503, text="upstream error")
+        if isinstance(fault, Hold) and not fault.applied:
+            await fault.wait()
+        response = await handle()
+        if isinstance(fault, Hold) and fault.applied:
+            await fault.wait()
+        if fault == "lost":
+            request.transport.abort()
+        return response
+
+    def refuse_sockets(self, seconds):
+        self._refusing_until = time.monotonic() + seconds
+
+    async def accept(self, request, **options):
+        if time.monotonic() < self._refusing_until:
+            raise web.HTTPServiceUnavailable
+        socket = web.WebSocketResponse(**options)
+        socket.silent = False
+        await socket.prepare(request)
+        return socket
+
+    async def go_silent(self):
+        """The sockets stay open, but nothing flows either way."""
+        for socket in self.sockets:
+            socket.silent = True
+
+    @property
+    def live_sockets(self):
+        return [socket for socket in self.sockets if not socket.closed and not socket.silent]

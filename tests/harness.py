@@ -1,0 +1,152 @@
+"""Runs hearth against the fakes, in this process or as its own."""
+
+import asyncio
+import inspect
+import os
+import signal
+import socket
+import sys
+import time
+from pathlib import Path
+
+import asyncpg
+
+from hearth.concurrency import cancel
+from hearth.settings import Settings
+from hearth.wiring import open_hearth
+
+
+async def until(condition, seconds=20):
+    """Wait for a condition, and return its value. The limit is for a hung test, not a measure of speed."""
+    deadline = time.monotonic() + seconds
+    while True:
+        value = condition()
+        if value := await value if inspect.isawaitable(value) else value:
+            return value
+        assert time.monotonic() < deadline, f"never came true: {inspect.getsource(condition).strip()}"
+        await asyncio.sleep(0.01)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+class World:
+    """A platform, a model and a database, with hearth between them."""
+
+    def __init__(self, platform, model, database_url):
+        self.platform, self.model, self.database_url = platform, model, database_url
+        self.running = []
+
+    async def start(self, adapter=None, **settings):
+        settings = Settings(**{"database_url": self.database_url, **self.model.settings, **settings})
+        adapter = adapter or self.platform.adapter()
+
+        async def serve():
+            async with open_hearth(settings, [adapter]) as self.hearth:
+                await self.hearth.embedder.load()
+                await self.hearth.run()
+
+        connections = self.platform.connections
+        self.running.append(task := asyncio.create_task(serve()))
+        await until(lambda: task.done() or self.platform.connections > connections, 60)
+        await until(lambda: task.result() if task.done() else adapter.is_connected())
+
+    async def stop(self):
+        ended = [task for task in self.running if task.done()]
+        await cancel(self.running)
+        self.running.clear()
+        await until(lambda: not self.platform.live_sockets)
+        for task in ended:
+            task.result()
+
+    async def sql(self, query, *values):
+        connection = await asyncpg.connect(self.database_url)
+        try:
+            return await connection.fetch(query, *values)
+        finally:
+            await connection.close()
+
+    async def value(self, query, *values):
+        rows = await self.sql(query, *values)
+        return rows[0][0] if rows else None
+
+    async def stored(self, said):
+        await until(lambda: self.sql("SELECT FROM messages WHERE external_id = $1", said.id))
+
+    async def caught_up(self, channel):
+        await until(lambda: self.value("SELECT read_until FROM channels WHERE external_id = $1", channel))
+
+    async def embedded(self):
+        await until(lambda: self.value("SELECT bool_and(vector IS NOT NULL) FROM embeddings"))
+
+    async def answered(self, question, seconds=20):
+        """Wait until hearth is done with a question, and return what its thread shows."""
+        done = "SELECT FROM inbox JOIN messages m ON m.id = message_id WHERE external_id = $1 AND finished"
+        await until(lambda: self.sql(done, question.id), seconds)
+        return self.platform.answers(question)
+
+    async def ask(self, channel, text="@hearth what now?", **how):
+        return await self.answered(await self.platform.say(channel, text, **how))
+
+    async def prompt_for(self, channel, text="@hearth what now?", **how):
+        await self.ask(channel, text, **how)
+        return self.model.requests[-1]
+
+    async def settle(self, channel):
+        """Wait until all that was sent to a channel has been dealt with. hearth takes a channel's events in order."""
+        await self.stored(await self.platform.say(channel, "."))
+        await until(lambda: self.value("SELECT count(*) = 0 FROM inbox WHERE NOT finished"))
+
+    async def dump(self):
+        tables = await self.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
+        return str([await self.sql(f"SELECT t::text FROM {table} t") for [table] in tables])
+
+
+class Commands:
+    """Runs the installed `hearth` command in a scratch folder."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.env = {"HEARTH_HOME": str(folder / "home"), "HEARTH_PORT": str(free_port())}
+        self.log = folder / "log"
+        self.started = []
+
+    async def spawn(self, *arguments, env=None, **streams):
+        process = await asyncio.create_subprocess_exec(
+            Path(sys.executable).with_name("hearth"),
+            *arguments,
+            env={**os.environ, **self.env, **(env or {})},
+            cwd=self.folder,
+            **streams,
+        )
+        self.started.append(process)
+        return process
+
+    async def run(self, *arguments, typed="", **env):
+        """Return the exit code, standard output and standard error."""
+        pipe = asyncio.subprocess.PIPE
+        process = await self.spawn(*arguments, env=env, stdin=pipe, stdout=pipe, stderr=pipe)
+        out, err = await process.communicate(typed.encode())
+        return process.returncode, out.decode(), err.decode()
+
+    async def serve(self, platform, **env):
+        connections = platform.connections
+        with self.log.open("a") as log:
+            streams = {"stdin": asyncio.subprocess.DEVNULL, "stdout": log, "stderr": log}
+            process = await self.spawn("serve", env=platform.env | env, **streams)
+        await until(lambda: platform.connections > connections or process.returncode is not None, 60)
+        assert process.returncode is None, self.log.read_text()
+        return process
+
+    async def stop(self):
+        for process in self.started:
+            if process.returncode is None:
+                process.send_signal(signal.SIGTERM)
+                await process.wait()
+
+
+async def kill(process):
+    process.kill()
+    await process.wait()

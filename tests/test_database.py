@@ -1,0 +1,105 @@
+"""The embedded Postgres, under real processes."""
+
+import asyncio
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+from sqlalchemy import text
+
+from hearth.errors import HearthError
+from hearth.settings import Settings
+from hearth.storage import unprivileged
+from hearth.storage.database import open_database
+from tests.harness import kill, until
+from tests.only import on_slack
+
+
+def postgres_processes(home):
+    """The postmaster first."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if f"{home}/postgres/data" in process.cmdline():
+                found += [process, *process.children()]
+    return found
+
+
+@on_slack
+@pytest.mark.parametrize(
+    "victims",
+    [
+        "postmaster",
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("hearth", "backend", "hearth and postgres")),
+    ],
+)
+async def test_it_recovers_from_kill_9_and_leaves_no_process_behind(commands, platform, model, victims):
+    channel, home = await platform.channel(), commands.env["HEARTH_HOME"]
+    server = await commands.serve(platform, **model.env)
+    fact = await platform.say(channel, "the codeword is marzipan")
+    await until(lambda: not platform.unacked)
+    platform.messages[channel].remove(fact)  # now only the database has it
+
+    processes = postgres_processes(home)
+    if "hearth" in victims:
+        await kill(server)
+    for process in {"postmaster": processes[:1], "backend": processes[-1:], "hearth": []}.get(victims, processes):
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    question = await platform.say(channel, "@hearth what is the codeword?")
+    if "hearth" in victims:
+        await commands.serve(platform, **model.env)
+
+    assert await until(lambda: platform.answers(question), 60) == ["PONG"]
+    assert "marzipan" in model.requests[-1].text
+    await commands.stop()
+    assert postgres_processes(home) == []
+
+
+async def test_commands_that_start_together_share_one_server(commands):
+    runs = await asyncio.gather(*(commands.run("chat", typed=f"/say fact number {n}\nhelp\n") for n in range(3)))
+    assert [(code, out.count("Here is what I can do"), err) for code, out, err in runs] == [(0, 1, "")] * 3
+    assert (await commands.run("chat", typed="fact number"))[1].count("> fact number") == 3
+    assert postgres_processes(commands.env["HEARTH_HOME"]) == []
+
+
+async def test_it_outlives_the_command_that_started_it_while_another_uses_it(tmp_path):
+    settings = Settings(home=tmp_path / "a, long name" / ("deep" * 30))
+    first = open_database(settings)
+    await first.__aenter__()
+    async with open_database(settings) as second:
+        await first.__aexit__(None, None, None)
+        [[addresses, sockets]] = await second.run(
+            text("SELECT current_setting('listen_addresses'), current_setting('unix_socket_directories')")
+        )
+    assert addresses == ""
+    assert os.stat(sockets.strip('"')).st_mode & 0o077 == 0  # noqa: PTH116
+    assert postgres_processes(settings.home) == []
+    shutil.rmtree(sockets.strip('"'))
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root has to become another user")
+async def test_root_without_user_namespaces_can_open_the_same_data(tmp_path, monkeypatch):
+    settings = Settings(home=tmp_path)
+    async with open_database(settings) as database:
+        await database.run(text("CREATE TABLE kept AS SELECT 7"))
+    monkeypatch.setattr(unprivileged, "WAYS", [("false", 0), *unprivileged.WAYS[1:]])
+    async with open_database(settings) as database:
+        assert await database.run(text("TABLE kept")) == [(7,)]
+
+
+async def test_a_database_from_a_newer_hearth_is_refused(database_url):
+    settings = Settings(database_url=database_url)
+    async with open_database(settings) as database:
+        await database.run(text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(HearthError, match="newer hearth"):
+        await open_database(settings).__aenter__()
+
+
+async def test_a_home_that_is_a_file_is_named():
+    Path("taken").touch()
+    with pytest.raises(HearthError, match=r"Cannot use .*taken.* HEARTH_HOME"):
+        await open_database(Settings(home="taken")).__aenter__()
