@@ -8,7 +8,7 @@ pytestmark = on_discord
 
 
 async def test_picking_the_bots_role_counts_as_a_mention(world, channel):
-    assert (await world.prompt_for(channel, f"<@&{BOT_ROLE}> hello")).question == "@hearth hello"
+    assert (await world.prompt_for(channel, f"hello <@&{BOT_ROLE}>")).question == "hello @hearth"
 
 
 async def test_a_reply_to_hearth_with_the_ping_on_counts_as_a_mention(world, channel):

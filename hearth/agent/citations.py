@@ -1,6 +1,7 @@
 """Labels for the messages that a model is shown, and the way it cites them."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from hearth.memory.recall import Remembered
@@ -35,10 +36,14 @@ class Sources:
 
     def echoed_by(self, answer: str, question: Remembered) -> list[int]:
         """For a model that does not cite: the messages whose uncommon words its answer repeats, best first."""
-        said = _words(answer) - _words(question.text)
+        said, asked = _words(answer), _words(question.text)
         shared = {label: said & _words(m.text) for label, m in self._messages.items() if not m.own}
-        weight = {word: 1 / max(1, sum(word in words for words in shared.values())) for word in said}
-        scores = {label: sum(weight[word] for word in words) for label, words in shared.items()}
+        spread = Counter(word for words in shared.values() for word in words)
+        scores = {
+            label: sum((0.5 if word in asked else 1) / spread[word] for word in words)
+            for label, words in shared.items()
+            if words - asked  # or it only repeats the question
+        }
         best = sorted(scores, key=scores.__getitem__, reverse=True)[:3]
         return [label for label in best if scores[label] >= max(2, scores[best[0]] / 2)]
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from hearth.agent.citations import Sources
+from hearth.events import SELF_MENTION
 from hearth.governance.policy import Scope
 from hearth.memory.recall import Remembered, Surroundings
 from hearth.memory.search import Hit
@@ -99,7 +100,9 @@ class Allowance:
 
 def write_prompt(question: Question, hits: list[Hit], transcript: Transcript, tokens: int) -> str:
     allowance = Allowance(tokens)
-    asked = allowance.clip(question.message.text, 0.5)
+    # Small models parrot a leading mention instead of answering.
+    asked = question.message.text.removeprefix(SELF_MENTION).lstrip(" ,:") or question.message.text
+    asked = allowance.clip(asked, 0.5)
     files = [
         _file(file, allowance.clip(file.text, 0.7 / (len(question.files) - n * 0.7)))
         for n, file in enumerate(question.files)

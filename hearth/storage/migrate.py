@@ -27,7 +27,7 @@ async def migrate(engine: AsyncEngine) -> None:
     except DBAPIError as error:
         raise HearthError(
             f"Could not set up the database: {str(error.orig).splitlines()[0]}.",
-            "hearth needs an empty database of its own on Postgres 15 or newer, in which a superuser has run "
+            "hearth needs an empty database of its own in which a superuser has run "
             "`CREATE EXTENSION vector` (pgvector 0.8 or newer).",
         ) from error
 

@@ -31,7 +31,7 @@ async def test_the_prompt_tells_speakers_apart(world, platform, channel):
     await platform.say(channel, "I'm on call, ask me and not @bob", "alice")
     prompt = await world.prompt_for(channel, "@hearth am I on call?", user="bob")
     assert prompt.line("on call").endswith(''' alice: "I'm on call, ask me and not @bob"''')
-    assert prompt.text.endswith("bob asks:\n@hearth am I on call?")
+    assert prompt.text.endswith("bob asks:\nam I on call?")
 
 
 async def test_a_threads_first_post_is_in_the_prompt(world, platform, channel):
