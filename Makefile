@@ -38,5 +38,5 @@ $(BIN)/pip:
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing hearth and its test tools into .venv. The first time takes a minute or two."
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,voice]'
 	@touch $@ .venv/installed

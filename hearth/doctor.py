@@ -9,7 +9,7 @@ from sqlalchemy import text
 
 from hearth.chat.adapter import Adapter
 from hearth.errors import Finding, HearthError
-from hearth.memory.embedder import MODEL, Embedder
+from hearth.memory.embedder import embedder_for
 from hearth.plugins import Platform, platforms
 from hearth.settings import Settings, read, unknown_names
 from hearth.storage.database import open_database
@@ -35,6 +35,10 @@ async def examine() -> AsyncIterator[Finding]:
     for name, check in checks.items():
         try:
             findings = await check()
+        except OSError as error:
+            findings = [
+                Finding(name, f"Cannot use {error.filename}: {error.strerror}.", "Check HEARTH_HOME and HEARTH_CACHE.")
+            ]
         except HearthError as error:
             findings = [Finding(name, error.cause, error.fix or "Try again in a minute.")]
         for finding in findings:
@@ -65,8 +69,10 @@ async def _database(settings: Settings) -> list[Finding]:
 
 
 async def _embeddings(settings: Settings) -> list[Finding]:
-    await Embedder(settings.cache).load()
-    return [Finding("embeddings", f"{MODEL} loads.")]
+    embedder = embedder_for(settings)
+    await embedder.load()
+    [vector] = await embedder.entries(["test"])
+    return [Finding("embeddings", f"{embedder.name} works, with {len(vector)} dimensions.")]
 
 
 async def _model(settings: Settings) -> list[Finding]:

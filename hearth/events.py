@@ -82,6 +82,13 @@ class PlaceDeleted:
 
 
 @dataclass(frozen=True, slots=True)
+class ChannelIdChanged:
+    platform: str
+    old_id: str
+    new_id: str
+
+
+@dataclass(frozen=True, slots=True)
 class Joined:
     channel: Channel
 
@@ -93,4 +100,4 @@ class Connected:
     platform: str
 
 
-Event = Message | MessagesDeleted | PlaceDeleted | Joined | Connected
+Event = Message | MessagesDeleted | PlaceDeleted | ChannelIdChanged | Joined | Connected

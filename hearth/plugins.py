@@ -16,6 +16,8 @@ class Platform:
     commands: Typer
     # Returns a hearth.chat.adapter.Adapter, or None if the platform's settings are absent.
     configured_adapter: Callable[[], Any]
+    # Takes a hearth.archive.Archive. Returns its messages, or None if it is not an export from this platform.
+    read_export: Callable[[Any], Any] = lambda archive: None
 
 
 def platforms() -> dict[str, Platform]:

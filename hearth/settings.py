@@ -37,9 +37,16 @@ def _token(secret: SecretStr) -> SecretStr:
     return SecretStr(token)
 
 
+def _full_path(path: Path) -> Path:
+    try:
+        return path.expanduser().resolve()
+    except RuntimeError:
+        raise ValueError("it names the home folder of a user who does not exist") from None
+
+
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 Token = Annotated[SecretStr, AfterValidator(_token)]
-FullPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+FullPath = Annotated[Path, AfterValidator(_full_path)]
 
 
 class EnvironmentSettings(BaseSettings):
@@ -64,6 +71,10 @@ class Settings(EnvironmentSettings):
     litellm_config: FullPath | None = None
     model_timeout: float = Field(default=60, gt=0, le=3600)
 
+    embedding_model: str = "local/Xenova/all-MiniLM-L6-v2"
+    describe_images: bool = True
+    speech_model: str = "base"
+
     context_tokens: int = Field(default=4000, ge=500, le=1_000_000)
     answer_tokens: int = Field(default=4000, ge=16, le=100_000)
     daily_tokens: int = Field(default=5_000_000, ge=0, le=10**15)
@@ -75,6 +86,8 @@ class Settings(EnvironmentSettings):
     def _model_settings_agree(self) -> Self:
         if self.model is None and (self.model_base_url or self.litellm_config):
             raise ValueError("HEARTH_MODEL is not set, so hearth cannot tell which model to ask for")
+        if self.model_base_url and self.litellm_config:
+            raise ValueError("HEARTH_MODEL_BASE_URL and HEARTH_LITELLM_CONFIG are two routes to a model: set only one")
         return self
 
     @property

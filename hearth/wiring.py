@@ -3,19 +3,29 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import structlog
 
 from hearth.agent.answer import Answerer, Quoter
 from hearth.chat.adapter import Adapter
+from hearth.chat.attachments import Attachments
+from hearth.chat.commands.runner import Commands
+from hearth.chat.composer import Composer
 from hearth.chat.delivery import Delivery
 from hearth.chat.dispatcher import Dispatcher
 from hearth.chat.history import History
 from hearth.chat.intake import Intake
+from hearth.chat.reader import Reader
 from hearth.chat.responder import Responder
+from hearth.chat.summariser import Summariser
 from hearth.concurrency import cancel, until_first_ends
+from hearth.documents.converter import Converter
+from hearth.errors import HearthError
 from hearth.memory.directory import Directory
-from hearth.memory.embedder import Embedder
+from hearth.memory.embedder import Embedder, embedder_for
+from hearth.memory.erasure import keep_applying_retention
 from hearth.memory.indexer import keep_embedding
 from hearth.memory.search import Search
 from hearth.plugins import platforms
@@ -23,45 +33,91 @@ from hearth.settings import Settings
 from hearth.storage import presence
 from hearth.storage.database import Database, DatabaseDown, open_database
 
+if TYPE_CHECKING:
+    from hearth.agent.writer import Writer
+
 log = structlog.get_logger()
+
+FAILED_PLATFORM_REST = 300  # seconds
 
 
 def configured_adapters() -> list[Adapter]:
     return [adapter for platform in platforms().values() if (adapter := platform.configured_adapter())]
 
 
+@dataclass(frozen=True)
+class Parts:
+    """What every platform shares."""
+
+    settings: Settings
+    database: Database
+    embedder: Embedder
+    search: Search
+    converter: Converter
+    answerer: Answerer
+    writer: "Writer | None"
+    summariser: Summariser
+
+
+@asynccontextmanager
+async def open_parts(settings: Settings) -> AsyncIterator[Parts]:
+    async with AsyncExitStack() as stack:
+        database = await stack.enter_async_context(open_database(settings))
+        embedder, converter = embedder_for(settings), Converter(settings)
+        stack.push_async_callback(converter.close)
+        search = Search(database, embedder)
+        answerer: Answerer = Quoter(search)
+        writer = None
+        if settings.model:
+            from hearth.agent.assistant import Assistant  # Pydantic AI takes a second to import
+            from hearth.agent.calls import Calls
+            from hearth.agent.gateway import open_model
+            from hearth.agent.writer import Writer
+
+            calls = Calls(await stack.enter_async_context(open_model(settings)), settings.model_timeout)
+            answerer, writer = Assistant(calls, search, settings), Writer(calls, settings)
+        summariser = Summariser(database, writer, settings.daily_tokens)
+        yield Parts(settings, database, embedder, search, converter, answerer, writer, summariser)
+
+
 class Pipeline:
     """One platform's way from event to answer."""
 
-    def __init__(self, database: Database, adapter: Adapter, answerer: Answerer, settings: Settings) -> None:
-        directory = Directory(database)
+    def __init__(self, parts: Parts, adapter: Adapter) -> None:
+        database, settings, directory = parts.database, parts.settings, Directory(parts.database)
         self.adapter = adapter
         self.dispatcher = Dispatcher(database, directory, adapter, settings.stale_after)
-        self.history = History(database, directory, adapter, settings, self.dispatcher.wake)
-        self.intake = Intake(database, directory, adapter, self.history, self.dispatcher.wake, settings.stale_after)
+        wake = self.dispatcher.wake
+        self._history = History(directory, adapter, Reader(database, directory, adapter, settings, wake))
+        stirred = parts.summariser.stirred
+        self._intake = Intake(database, directory, adapter, self._history, wake, stirred, settings.stale_after)
+        self._attachments = Attachments(database, directory, adapter, parts.converter, parts.writer, settings)
+        commands = Commands(database, directory, adapter, parts.search, parts.writer)
+        composer = Composer(database, self._history, commands, self._attachments, parts.answerer)
         delivery = Delivery(database, directory, adapter)
-        self.responder = Responder(database, adapter, self.history, delivery, answerer, settings)
+        self._responder = Responder(database, adapter, self._history, composer, delivery, settings)
 
     async def listen(self) -> None:
         try:
-            await until_first_ends(self.adapter.run(self.intake.receive), self.history.run())
+            await until_first_ends(self.adapter.run(self._intake.receive), self._history.run(), self._attachments.run())
+            await self.dispatcher.drain(seconds=5)  # the last answer may be shown but not yet recorded
         finally:
-            await cancel(self.responder.tidying)
+            await cancel(self._responder.tidying)
 
     async def work(self, owner: int) -> None:
-        await self.dispatcher.run(owner, self.responder.respond)
+        await self.dispatcher.run(owner, self._responder.respond)
 
 
 class Hearth:
-    def __init__(self, database: Database, embedder: Embedder, pipelines: list[Pipeline]) -> None:
-        self.database = database
-        self.embedder = embedder
-        self._pipelines = pipelines
+    def __init__(self, parts: Parts, adapters: Sequence[Adapter]) -> None:
+        self.parts = parts
+        self._pipelines = [Pipeline(parts, adapter) for adapter in adapters]
+        self._failed: set[Pipeline] = set()
 
     async def run(self) -> None:
-        """Serve until cancelled, or until an adapter ends."""
-        listening = (pipeline.listen() for pipeline in self._pipelines)
-        await until_first_ends(self._work(), keep_embedding(self.database, self.embedder), *listening)
+        """Serve until cancelled, until an adapter ends, or until every platform has failed."""
+        upkeep = self.parts.summariser.run(), keep_applying_retention(self.parts.database)
+        await until_first_ends(self._work(), *upkeep, *map(self._listen, self._pipelines))
 
     async def drain(self, seconds: float) -> None:
         """Let answers under way finish. What does not is resumed by the next process."""
@@ -70,19 +126,33 @@ class Hearth:
     async def readiness(self) -> dict[str, bool]:
         parts = {pipeline.adapter.platform: await pipeline.adapter.is_connected() for pipeline in self._pipelines}
         try:
-            await presence.ping(self.database, seconds=2)
+            await presence.ping(self.parts.database, seconds=2)
         except DatabaseDown:
             return {"database": False, **parts}
         return {"database": True, **parts}
 
+    async def _listen(self, pipeline: Pipeline) -> None:
+        """One platform's trouble does not stop the others."""
+        while True:
+            try:
+                return await pipeline.listen()
+            except HearthError as error:
+                self._failed.add(pipeline)
+                if len(self._failed) == len(self._pipelines):
+                    raise
+                log.error("platform.failed", platform=pipeline.adapter.platform, error=error)
+            await asyncio.sleep(FAILED_PLATFORM_REST)
+            self._failed.remove(pipeline)
+
     async def _work(self) -> None:
         async def shift(owner: int) -> None:
-            await until_first_ends(asyncio.Event().wait(), *(pipeline.work(owner) for pipeline in self._pipelines))
+            embedding = keep_embedding(self.parts.database, self.parts.embedder, owner)
+            await until_first_ends(embedding, *(pipeline.work(owner) for pipeline in self._pipelines))
 
         reported = float("-inf")
         while True:
             try:
-                await presence.while_present(self.database, shift)
+                await presence.while_present(self.parts.database, shift)
             except DatabaseDown as error:
                 if (now := asyncio.get_running_loop().time()) > reported + 30:
                     reported = now
@@ -92,14 +162,5 @@ class Hearth:
 
 @asynccontextmanager
 async def open_hearth(settings: Settings, adapters: Sequence[Adapter]) -> AsyncIterator[Hearth]:
-    async with AsyncExitStack() as stack:
-        database = await stack.enter_async_context(open_database(settings))
-        embedder = Embedder(settings.cache)
-        search = Search(database, embedder)
-        answerer: Answerer = Quoter(search)
-        if settings.model:
-            from hearth.agent.assistant import Assistant  # Pydantic AI takes a second to import
-            from hearth.agent.gateway import open_model
-
-            answerer = Assistant(await stack.enter_async_context(open_model(settings)), search, settings)
-        yield Hearth(database, embedder, [Pipeline(database, adapter, answerer, settings) for adapter in adapters])
+    async with open_parts(settings) as parts:
+        yield Hearth(parts, adapters)

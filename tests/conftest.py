@@ -7,6 +7,7 @@ import pytest
 import pytest_asyncio
 
 from hearth import logs
+from hearth.memory.embedder import embedder_for
 from hearth.settings import Settings
 from hearth.storage import programs
 from hearth.storage.database import open_database
@@ -15,6 +16,7 @@ from tests.fakes.discord import FakeDiscord
 from tests.fakes.model import FakeModel
 from tests.fakes.slack import FakeSlack
 from tests.harness import Commands, World
+from tests.memory import Memory
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -92,3 +94,17 @@ async def channel(world):
 async def commands(tmp_path):
     yield (commands := Commands(tmp_path))
     await commands.stop()
+
+
+@pytest.fixture
+def hearth(commands, database_url):
+    """The command, on the test's own database."""
+    commands.env["HEARTH_DATABASE_URL"] = database_url
+    return commands
+
+
+@pytest.fixture
+async def memory(database_url):
+    settings = Settings(database_url=database_url)
+    async with open_database(settings) as database:
+        yield Memory(database, embedder_for(settings))

@@ -45,7 +45,7 @@ class World:
 
         async def serve():
             async with open_hearth(settings, [adapter]) as self.hearth:
-                await self.hearth.embedder.load()
+                await self.hearth.parts.embedder.load()
                 await self.hearth.run()
 
         connections = self.platform.connections
@@ -73,7 +73,7 @@ class World:
         return rows[0][0] if rows else None
 
     async def stored(self, said):
-        await until(lambda: self.sql("SELECT FROM messages WHERE external_id = $1", said.id))
+        await until(lambda: self.sql("SELECT FROM entries WHERE external_id = $1", said.id))
 
     async def caught_up(self, channel):
         await until(lambda: self.value("SELECT read_until FROM channels WHERE external_id = $1", channel))
@@ -83,7 +83,7 @@ class World:
 
     async def answered(self, question, seconds=20):
         """Wait until hearth is done with a question, and return what its thread shows."""
-        done = "SELECT FROM inbox JOIN messages m ON m.id = message_id WHERE external_id = $1 AND finished"
+        done = "SELECT FROM inbox JOIN entries m ON m.id = message_id WHERE external_id = $1 AND finished"
         await until(lambda: self.sql(done, question.id), seconds)
         return self.platform.answers(question)
 

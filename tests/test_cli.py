@@ -20,16 +20,11 @@ from hearth_adapters.discord.settings import DiscordSettings
 from hearth_adapters.slack.access import NEEDED_SCOPES
 from hearth_adapters.slack.settings import SlackSettings
 from tests.fakes.discord import FOREIGN, HISTORY, TOKEN, user_id
-from tests.harness import free_port, until
+from tests.fakes.slack import FakeSlack
+from tests.harness import World, free_port, until
 from tests.only import on_discord, on_slack
 
 ROOT = Path(__file__).parent.parent
-
-
-@pytest.fixture
-def hearth(commands, database_url):
-    commands.env["HEARTH_DATABASE_URL"] = database_url
-    return commands
 
 
 def only_line(outcome):
@@ -153,6 +148,34 @@ async def test_a_crash_loop_stops_before_discord_resets_the_token(hearth, platfo
     assert platform.connections == 0
 
 
+@on_discord
+async def test_one_platforms_trouble_does_not_stop_the_other(hearth, platform):
+    platform.has_content_intent = False
+    async with FakeSlack() as slack:
+        await hearth.serve(slack, **platform.env)
+        await until(lambda: "Message Content intent" in hearth.log.read_text())
+        question = await slack.say(await slack.channel(), "@hearth help")
+        await until(lambda: slack.answers(question))
+
+
+async def test_chat_records_its_last_answer_and_ends_when_nobody_reads_it(hearth, database_url):
+    reading, writing = os.pipe()
+    os.close(reading)
+    chat = await hearth.spawn("chat", stdin=asyncio.subprocess.PIPE, stdout=writing)
+    await chat.communicate(b"one?\ntwo?\n")
+    os.close(writing)
+    assert chat.returncode == 0
+    assert [row[0] for row in await World(None, None, database_url).sql("SELECT finished FROM inbox")] == [True]
+
+
+async def test_a_cache_that_is_a_file_is_named(hearth):
+    (hearth.folder / "taken").touch()
+    assert re.search(
+        "Cannot use .*taken.*HEARTH_CACHE",
+        only_line(await hearth.run("setup", HEARTH_CACHE="taken", HEARTH_DATABASE_URL="")),
+    )
+
+
 async def test_a_port_in_use_is_named(hearth):
     with socket.create_server(("127.0.0.1", int(hearth.env["HEARTH_PORT"]))):
         assert re.search("is in use.*HEARTH_PORT", only_line(await hearth.run("serve")))
@@ -200,6 +223,7 @@ async def test_a_malformed_setting_in_the_env_file_is_named(hearth):
         (Settings, "HEARTH_MODEL_BASE_URL", "http://localhost:11434", "HEARTH_MODEL is not set"),
         (Settings, "HEARTH_DATABASE_URL", "mysql://me:marzipan@db", "should look like postgresql://"),
         (Settings, "HEARTH_STALE_HOURS", "nan", "HEARTH_STALE_HOURS is not valid"),
+        (Settings, "HEARTH_HOME", "~nosuchuser/x", "HEARTH_HOME is not valid"),
         (SlackSettings, "SLACK_BOT_TOKEN", "xoxb-marzipan", "SLACK_APP_TOKEN is not set"),
         (SlackSettings, "SLACK_BOT_TOKEN", "xapp-marzipan", "SLACK_BOT_TOKEN is another kind"),
         (DiscordSettings, "DISCORD_BOT_TOKEN", "“marzipan”", "copy it again"),
@@ -249,7 +273,7 @@ def test_the_example_env_file_has_every_setting_with_its_true_default():
         for field, about in kind.model_fields.items():
             value = shown[f"{kind.model_config['env_prefix']}{field}".upper()]
             if isinstance(about.default, int | str):
-                assert value.rstrip("/") == str(about.default)
+                assert value.rstrip("/").lower() == str(about.default).lower()
 
 
 async def test_the_slack_manifest_and_its_link_agree(commands):

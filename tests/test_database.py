@@ -41,7 +41,7 @@ async def test_it_recovers_from_kill_9_and_leaves_no_process_behind(commands, pl
     server = await commands.serve(platform, **model.env)
     fact = await platform.say(channel, "the codeword is marzipan")
     await until(lambda: not platform.unacked)
-    platform.messages[channel].remove(fact)  # now only the database has it
+    fact.text = "hidden"  # now only the database has it
 
     processes = postgres_processes(home)
     if "hearth" in victims:

@@ -57,8 +57,8 @@ async def test_deleting_a_thread_erases_its_messages(world, platform, channel):
     root = await platform.say(channel, "a topic")
     await world.stored(await platform.say(channel, "marzipan", thread=root))
     await platform.delete_channel(root.id)
-    await until(lambda: world.sql("SELECT FROM messages WHERE deleted"))
-    assert [row["text"] for row in await world.sql("SELECT text FROM messages ORDER BY id")] == ["a topic", ""]
+    await until(lambda: world.sql("SELECT FROM entries WHERE deleted"))
+    assert [row["text"] for row in await world.sql("SELECT text FROM entries ORDER BY id")] == ["a topic", ""]
 
 
 async def test_without_the_right_to_open_threads_it_answers_in_the_channel(world, platform):
@@ -107,3 +107,14 @@ async def test_it_waits_for_a_gateway_that_is_down_at_first(world, platform):
     channel = await platform.channel()
     await world.start()
     assert await world.ask(channel) == ["PONG"]
+
+
+async def test_if_no_thread_can_be_opened_it_answers_in_the_channel(world, platform, model, channel):
+    platform.has_room_for_threads = False
+    await world.ask(channel)
+    assert (platform.all_answers(), len(model.requests)) == (["PONG"], 1)
+
+
+async def test_a_first_direct_message_survives_a_failed_membership_lookup(world, platform, channel):
+    platform.fail("user", "500")
+    assert await world.ask(await platform.channel("direct"), "hello") == ["PONG"]

@@ -11,7 +11,7 @@ from tests.only import on_slack
 
 def test_only_the_policy_layer_makes_a_scope():
     with pytest.raises(TypeError, match="policy"):
-        Scope(1, 1, object())
+        Scope(1, 1, (1,), object())
 
 
 async def test_a_reply_is_audited_by_the_platforms_ids_and_without_text(world, platform, model, channel, capsys):
@@ -88,7 +88,9 @@ async def test_the_statements_before_a_post_are_few(world, platform, channel):
     statements = []
 
     def note(_connection, _cursor, statement, *_):
-        is_background = statement == "SELECT 1" or "HAVING" in statement or "embeddings e" in statement
+        is_background = statement == "SELECT 1" or any(
+            part in statement for part in ("HAVING", "signs IS NULL", "UPDATE files", "retention IS NOT")
+        )
         if len(platform.all_answers()) == 1 and not is_background:
             statements.append(statement)
 
@@ -97,5 +99,5 @@ async def test_the_statements_before_a_post_are_few(world, platform, channel):
         await world.ask(channel)
     finally:
         event.remove(Engine, "before_cursor_execute", note)
-    # Two for each copy of the mention; the claim, context, search and reservation; and four to commit.
-    assert 10 <= len(statements) <= 12
+    # Two for each copy of the mention; the claim, context, search and reservation; and five to commit.
+    assert 11 <= len(statements) <= 13

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from hearth.errors import HearthError
-from tests.fakes.model import KEY, Fail, Search
+from tests.fakes.model import KEY, Fail, FakeModel, Search
 from tests.harness import free_port, until
 from tests.only import on_slack
 
@@ -146,6 +146,32 @@ async def test_the_router_falls_back(world, platform, model, tmp_path):
         **routed(tmp_path, down, openai_at(model.url), litellm_settings={"fallbacks": [{"team": ["spare"]}]})
     )
     assert await world.ask(await platform.channel()) == ["PONG"]
+
+
+async def test_the_router_falls_back_from_a_silent_model(world, platform, model, tmp_path):
+    async with FakeModel() as silent:
+        silent.reply = [asyncio.Event()]
+        settings = routed(
+            tmp_path, openai_at(silent.url), openai_at(model.url), router_settings={"fallbacks": [{"team": ["spare"]}]}
+        )
+        await world.start(**settings, model_timeout=4)
+        assert await world.ask(await platform.channel()) == ["PONG"]
+
+
+async def test_a_passing_error_that_names_a_function_does_not_cost_the_tool(world, model, channel):
+    model.script(Fail(504, "FUNCTION_INVOCATION_TIMEOUT in tool"), "PONG")
+    await world.ask(channel)
+    assert ["tools" in request.body for request in model.requests] == [True, True]
+
+
+async def test_a_stream_that_just_ends_is_not_passed_off_as_whole(world, model, channel):
+    model.reply, model.finish_reason, model.usage = "You should not", None, None
+    assert "may be cut off" in (await world.ask(channel))[0]
+
+
+async def test_an_emoji_split_between_chunks_is_joined(world, model, channel):
+    model.reply, model.usage = ["Done \ud83d", "\ude00"], None
+    assert await world.ask(channel) == ["Done 😀"]
 
 
 async def test_the_router_speaks_to_a_provider_that_is_not_openai(world, platform, model, tmp_path, monkeypatch):

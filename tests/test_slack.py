@@ -5,6 +5,7 @@ import asyncio
 import asyncpg
 import pytest
 
+from tests.fakes.platform import Hold
 from tests.fakes.slack import FakeSlack
 from tests.harness import until
 from tests.only import on_slack
@@ -14,21 +15,21 @@ pytestmark = on_slack
 
 async def test_a_message_is_acknowledged_only_after_it_is_committed(world, platform, channel):
     connection = await asyncpg.connect(world.database_url)
-    await connection.execute("BEGIN; LOCK TABLE messages IN SHARE MODE")
+    await connection.execute("BEGIN; LOCK TABLE entries IN SHARE MODE")
     await platform.say(channel, "hello")
-    await until(lambda: world.sql("SELECT FROM pg_locks WHERE NOT granted AND relation = 'messages'::regclass"))
+    await until(lambda: world.sql("SELECT FROM pg_locks WHERE NOT granted AND relation = 'entries'::regclass"))
     await asyncio.sleep(0.2)
     assert platform.unacked
     await connection.close()
     await until(lambda: not platform.unacked)
-    assert await world.value("SELECT text FROM messages") == "hello"
+    assert await world.value("SELECT text FROM entries") == "hello"
 
 
 async def test_a_message_that_could_not_be_stored_comes_again(world, platform, channel):
-    await world.sql("ALTER TABLE messages ADD CONSTRAINT refuse CHECK (false)")
+    await world.sql("ALTER TABLE entries ADD CONSTRAINT refuse CHECK (false)")
     question = await platform.say(channel, "@hearth ping")
     await asyncio.sleep(0.5)
-    await world.sql("ALTER TABLE messages DROP CONSTRAINT refuse")
+    await world.sql("ALTER TABLE entries DROP CONSTRAINT refuse")
     assert await world.answered(question) == ["PONG"]
 
 
@@ -38,7 +39,7 @@ async def test_events_that_it_has_no_use_for_are_acknowledged(world, platform, c
     await platform.emit({"type": "message", "channel": channel})
     await platform.say(channel, "@hearth has joined the channel", subtype="channel_join")
     await until(lambda: not platform.unacked)
-    assert await world.sql("SELECT FROM messages") == []
+    assert await world.sql("SELECT FROM entries") == []
 
 
 async def test_another_workspaces_events_are_not_stored(world, platform, channel):
@@ -54,14 +55,14 @@ async def test_markup_is_stored_as_people_read_it(world, platform, channel):
     said.text += "<https://a.example/?x=1&amp;y=2|the plan> or <http://b.example|b.example> &lt;3"
     await platform.deliver(said)
     await world.stored(said)
-    stored = await world.value("SELECT text FROM messages")
+    stored = await world.value("SELECT text FROM entries")
     assert stored == "@here @bob, see #ops & the plan (https://a.example/?x=1&y=2) or http://b.example <3"
 
 
 async def test_a_forwarded_mention_is_read_but_not_answered(world, platform, channel):
     await platform.say(channel, "fyi", attachments=[{"is_share": True, "from_url": "x", "text": "<@U0HEARTH> old ask"}])
     await world.settle(channel)
-    assert await world.value("SELECT text FROM messages ORDER BY id") == "fyi\n@hearth old ask"
+    assert await world.value("SELECT text FROM entries ORDER BY id") == "fyi\n@hearth old ask"
     assert platform.all_answers() == []
 
 
@@ -79,7 +80,7 @@ async def test_two_edits_within_a_second_keep_the_later(world, platform, channel
     await platform.edit(said, "two")
     await platform.edit(said, "three")
     await world.settle(channel)
-    assert await world.value("SELECT text FROM messages WHERE external_id = $1", said.id) == "three"
+    assert await world.value("SELECT text FROM entries WHERE external_id = $1", said.id) == "three"
 
 
 async def test_a_rate_limited_name_lookup_holds_up_no_answer(world, platform, channel):
@@ -119,3 +120,29 @@ async def test_many_slow_answers_leave_enough_edits_to_finish_them_all(world, pl
     assert answers == [["word " * 6 + "end"]] * 60
     assert 0 < platform.count("edit") <= 50
     assert platform.count("delete") == 0
+
+
+async def test_an_answer_that_meets_a_missing_scope_waits_for_it_and_fails_readiness(world, platform, channel):
+    platform.scopes.remove("chat:write")
+    question = await platform.say(channel, "@hearth ping")
+    await until(lambda: platform.count("post") == 2)
+    assert not (await world.hearth.readiness())["slack"]
+    platform.scopes.add("chat:write")
+    assert await world.answered(question) == ["PONG"]
+
+
+async def test_slow_name_lookups_for_many_speakers_overlap(world, platform, model, channel):
+    platform.fail("user", *(holds := [Hold(applied=False) for _ in range(12)]))
+    for number in range(12):
+        await platform.say(channel, "hello", f"person{number}")
+    await until(lambda: all(hold.reached.is_set() for hold in holds), 6)  # one after another would take 12 s
+
+
+async def test_a_channel_whose_id_changes_keeps_its_memory(world, platform, channel):
+    await world.stored(fact := await platform.say(channel, "marzipan"))
+    renamed = await platform.channel()
+    platform.messages[renamed].append(fact)
+    fact.text = "hidden"
+    await platform.emit({"type": "channel_id_changed", "old_channel_id": channel, "new_channel_id": renamed})
+    await until(lambda: not platform.unacked)
+    assert "marzipan" in (await world.prompt_for(renamed)).text

@@ -1,6 +1,6 @@
 """What an answer is, and the one that needs no model."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -8,7 +8,9 @@ from hearth.agent.citations import Sources
 from hearth.agent.prompt import Question
 from hearth.events import SELF_MENTION
 from hearth.governance.budget import Meter
+from hearth.memory.recall import Remembered
 from hearth.memory.search import Hit, Search
+from hearth.storage.database import Queries
 
 FOLLOW_UP_WORDS = 4  # "when?" or "and who owns it?" means little without what came before
 
@@ -20,6 +22,12 @@ class Answer:
     sources: Sources = field(default_factory=Sources)
     quoted: list[int] = field(default_factory=list)  # labels of sources to show in full, below the text
     notes: list[str] = field(default_factory=list)  # hearth's own remarks, in Markdown, shown last
+    effect: Callable[[Queries], Awaitable[object]] | None = None  # what a command does, committed with its answer
+
+    @classmethod
+    def quoting(cls, markdown: str, outcome: str, entries: Iterable[Remembered]) -> "Answer":
+        sources = Sources()
+        return cls(markdown, outcome, sources, [sources.add(entry) for entry in entries])
 
 
 class Answerer(Protocol):
@@ -46,8 +54,13 @@ class Quoter:
         self._search = search
 
     async def answer(self, question: Question, meter: Meter, show: Callable[[Answer], None]) -> Answer:
-        sources = Sources()
-        found = [hit.message for hit in await evidence_for(question, self._search)]
-        labels = [sources.add(message) for message in found if not (message.addressed and "?" in message.text)][:3]
-        finding = "Here are the closest messages:" if labels else "I found no message here about that."
-        return Answer(f"No model is set (`HEARTH_MODEL`), so I can only quote. {finding}", "quoted", sources, labels)
+        found = worth_quoting(await evidence_for(question, self._search))[:3]
+        finding = "Here are the closest messages:" if found else "I found no message here about that."
+        return Answer.quoting(f"No model is set (`HEARTH_MODEL`), so I can only quote. {finding}", "quoted", found)
+
+
+def worth_quoting(hits: list[Hit]) -> list[Remembered]:
+    """Not earlier questions to hearth, nor what has been superseded, nor what only stands near a match."""
+    direct = [hit for hit in hits if hit.matches and not hit.superseded_by]
+    entries = (entry for hit in direct for entry in (hit.entry, hit.answer) if entry)
+    return list({entry.key: entry for entry in entries if not (entry.addressed and "?" in entry.text)}.values())

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 from hearth.memory.recall import Remembered
 
-# [m3], and the spellings that models drift into: [m3, m5], [M3; 5], [^m3], 【m3】. A bare [3] may be an array index.
-CITATION = re.compile(r" ?[\[【]\^?m\d{1,6}(?: ?[,;] ?m?\d{1,6})*[\]】]", re.IGNORECASE)
-UNFINISHED_CITATION = re.compile(r" ?[\[【][\^m\d,; ]{0,40}$", re.IGNORECASE)
+# [m3], and the spellings that models drift into: [m3, m5], [m3; 5], [^m3], 【m3】.
+# A bare [3] may be an array index, and [M3] a milestone.
+CITATION = re.compile(r" ?[\[【]\^?m\d{1,6}(?: ?[,;] ?m?\d{1,6})*[\]】]")
+UNFINISHED_CITATION = re.compile(r" ?[\[【][\^m\d,; ]{0,40}$")
 _WORD = re.compile(r"\w{5,}|\w*\d\w*")
 
 
@@ -22,6 +23,11 @@ class Sources:
     def __init__(self) -> None:
         self._labels: dict[int, int] = {}
         self._messages: dict[int, Remembered] = {}
+        self._consulted: list[Remembered] = []
+
+    def consult(self, entry: Remembered) -> None:
+        """It went into the answer, but cannot be cited."""
+        self._consulted.append(entry)
 
     def add(self, message: Remembered) -> int:
         label = self._labels.setdefault(message.key, len(self._labels) + 1)
@@ -32,7 +38,7 @@ class Sources:
         return self._messages.get(label)
 
     def __iter__(self) -> Iterator[Remembered]:
-        return iter(self._messages.values())
+        return iter([*self._messages.values(), *self._consulted])
 
     def echoed_by(self, answer: str, question: Remembered) -> list[int]:
         """For a model that does not cite: the messages whose uncommon words its answer repeats, best first."""

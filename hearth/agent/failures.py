@@ -52,6 +52,12 @@ KINDS: list[tuple[type[Exception], bool, str, str]] = [
         "The model used up its tokens before it began to answer.",
         "An admin can raise HEARTH_ANSWER_TOKENS.",
     ),
+    (
+        errors.ModelEmptyResponseError,
+        True,
+        "The model's address answered, but not as a model does.",
+        "Check that HEARTH_MODEL_BASE_URL is the API's address, which usually ends in /v1.",
+    ),
     (errors.ModelAPIError, True, "The model's provider had an error.", TRY_LATER),
     (Exception, False, "The model gave no usable answer.", "Try other words."),
 ]

@@ -48,7 +48,7 @@ class MeteredModel(WrapperModel):
             raise
         response = stream.get()
         if response.state == "complete":
-            estimate = (request_bytes + _size([response])) // BYTES_PER_TOKEN
+            estimate = (request_bytes + len(repr(response.parts))) // BYTES_PER_TOKEN
             self._meter.used(reservation, response.usage.total_tokens or min(estimate, reservation.tokens))
 
 

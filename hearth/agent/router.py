@@ -1,18 +1,18 @@
 """LiteLLM's Router in process, dressed as an OpenAI endpoint so that both routes share one model class."""
 
 import json
-import logging
 import os
+import re
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
 
 import httpx2
-import litellm
 import openai
 import yaml
 
 from hearth.errors import HearthError
+from hearth.litellm_setup import litellm
 from hearth.settings import Settings
 
 DEFAULT_CONFIG = Path("config/litellm.yaml")
@@ -21,10 +21,6 @@ FALLBACK_KEYS = ("fallbacks", "default_fallbacks", "context_window_fallbacks", "
 
 class RouterTransport(httpx2.AsyncBaseTransport):
     def __init__(self, settings: Settings) -> None:
-        litellm.suppress_debug_info = True
-        litellm.drop_params = True  # a model without tools is simply not sent any
-        for name in ("LiteLLM", "LiteLLM Router", "LiteLLM Proxy"):
-            logging.getLogger(name).handlers.clear()  # its own handlers would print prompts
         self._router = _router(settings)
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
@@ -76,9 +72,15 @@ def _router(settings: Settings) -> litellm.router.Router:
     deployments = config["model_list"]
     if all(deployment["model_name"] != settings.model for deployment in deployments):
         deployments.append(_deployment_by_name(settings, path))
+    for parameters in (deployment["litellm_params"] for deployment in deployments):
+        # Given a tool, LiteLLM's `ollama/` makes the model answer in JSON whatever it is asked.
+        parameters["model"] = re.sub("^ollama/", "ollama_chat/", parameters["model"])
     # The proxy takes fallbacks under either heading. Its other litellm_settings can send prompts to third parties.
     fallbacks = {key: value for key, value in (config.get("litellm_settings") or {}).items() if key in FALLBACK_KEYS}
     options = {"num_retries": 0, **fallbacks, **(config.get("router_settings") or {})}
+    if any(options.get(key) for key in ("fallbacks", "default_fallbacks")):
+        # A silent model must time out in the Router, with time left for the next, before hearth gives up on them all.
+        options.setdefault("stream_timeout", settings.model_timeout / min(len(deployments), 3))
     try:
         return litellm.router.Router(model_list=deployments, **options)
     except Exception as error:  # its message may quote a key

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Protocol, TypeVar
 
 from hearth.chat.dialect import Dialect
+from hearth.concurrency import backoff
 from hearth.errors import Finding, HearthError
 from hearth.events import Channel, Event, File, Message, Place
 
@@ -31,6 +32,10 @@ class Refused(PlatformError):
     """Nothing was done, and asking again will not help."""
 
 
+class NoThread(Refused):
+    """A thread could not be opened. The core then answers in the channel."""
+
+
 class Unconfirmed(PlatformError):
     """No clear response came. It may or may not have been done."""
 
@@ -38,6 +43,7 @@ class Unconfirmed(PlatformError):
 @dataclass(frozen=True)
 class Page:
     messages: list[Message]
+    ids: list[str]  # of every message on the page, even those of no use to hearth
     # Threads that the platform mentioned, each with the time of its latest reply.
     threads: dict[str, datetime] = field(default_factory=dict)
 
@@ -48,6 +54,9 @@ class Adapter(Protocol):
     platform: str
     dialect: Dialect
     edits_per_minute: int  # across the workspace; 0 if answers cannot be streamed
+    # The form of the platform's message ids. One that history no longer shows has been deleted. None if history is
+    # not to be trusted so far.
+    message_ids: str | None
 
     async def run(self, receive: Receive) -> None:
         """Stay connected and pass on events. A HearthError means that an operator must act."""
@@ -59,6 +68,9 @@ class Adapter(Protocol):
 
     def serves(self, place: Place) -> bool:
         """Whether the operator approved its workspace, and this process can post there."""
+
+    async def is_admin(self, place: Place, person_id: str) -> bool:
+        """As the platform says now."""
 
     async def channels(self) -> list[Channel]:
         """Those that hearth is in, as far as the platform can list them."""
@@ -88,10 +100,16 @@ class Adapter(Protocol):
         """Without links, the core quotes the messages that an answer cites."""
 
 
-async def patiently(request: Callable[[], Awaitable[Result]]) -> Result:
-    """Wait out rate limits."""
+async def patiently(request: Callable[[], Awaitable[Result]], *, retries: int = 0) -> Result:
+    """Wait out rate limits. A request that is safe to repeat may also have `retries` after Unconfirmed."""
+    failures = 0
     while True:
         try:
             return await request()
         except RateLimited as limit:
             await asyncio.sleep(limit.retry_after)
+        except Unconfirmed:
+            failures += 1
+            if failures > retries:
+                raise
+            await asyncio.sleep(backoff(failures))

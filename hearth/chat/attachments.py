@@ -1,39 +1,150 @@
-"""Reads the text files that came with a question or its thread."""
+"""Reads the files that are shared in chat into memory: in the background, or at once when a question needs them."""
 
 import asyncio
+from datetime import timedelta
+from typing import TYPE_CHECKING
 
-from charset_normalizer import from_bytes
+import structlog
 
 from hearth.agent.prompt import SharedFile
-from hearth.chat.adapter import Adapter, PlatformError, patiently
+from hearth.chat.adapter import Adapter, Refused, patiently
+from hearth.concurrency import KeyedLimit
+from hearth.documents.converter import Converter
+from hearth.documents.kinds import LARGEST_FILE, Unreadable, check_size, kind_of
+from hearth.documents.passages import passages_of
+from hearth.errors import HearthError
 from hearth.events import Channel, File, Place
+from hearth.governance import audit
+from hearth.governance.budget import Meter
+from hearth.governance.policy import Scope
+from hearth.memory import files, recall, store
+from hearth.memory.directory import Directory
 from hearth.memory.recall import Remembered
-from hearth.memory.text import storable
+from hearth.settings import Settings
+from hearth.storage.database import Database, DatabaseDown
 
-MOST_FILES = 5
-LARGEST_FILE = 5 * 2**20
-PATIENCE = 20  # seconds
-NEVER_TEXT = ("image/", "audio/", "video/", "application/pdf", "application/zip", "application/vnd.openxml")
+if TYPE_CHECKING:
+    from hearth.agent.writer import Writer
+
+log = structlog.get_logger()
+
+MOST_FILES = 5  # in one prompt
+PATIENCE = 90  # seconds that a question waits for a file
+TRIES = 4
+LATER = "it has not been read yet"
+NO_EYES = "no model is set that may look at images"
+NOT_FETCHED = "it could not be downloaded"
+WORTH_ANOTHER_TRY = (LATER, NO_EYES, NOT_FETCHED)  # when a question needs the file
 
 
-async def read_files(adapter: Adapter, channel: Channel, newest_first: list[Remembered]) -> list[SharedFile]:
-    shared = [(message, file) for message in newest_first for file in message.files][:MOST_FILES]
-    return await asyncio.gather(*(_read(adapter, Place(channel, m.thread), m.id, file) for m, file in shared))
+class Attachments:
+    def __init__(
+        self,
+        database: Database,
+        directory: Directory,
+        adapter: Adapter,
+        converter: Converter,
+        writer: "Writer | None",
+        settings: Settings,
+    ) -> None:
+        self._database = database
+        self._directory = directory
+        self._adapter = adapter
+        self._converter = converter
+        self._writer = writer if settings.describe_images else None
+        self._settings = settings
+        self._one_reader = KeyedLimit()
 
+    async def for_question(self, channel: Channel, newest_first: list[Remembered]) -> list[SharedFile]:
+        shared = [(message, file) for message in newest_first for file in message.files][:MOST_FILES]
+        return await asyncio.gather(*(self._shared_file(channel, message, file) for message, file in shared))
 
-async def _read(adapter: Adapter, place: Place, message_id: str, file: File) -> SharedFile:
-    not_text = SharedFile(file.name, "only text files can be read", readable=False)
-    too_large = SharedFile(file.name, f"it is larger than {LARGEST_FILE // 2**20} MB", readable=False)
-    if file.media_type.startswith(NEVER_TEXT):
-        return not_text
-    if file.size > LARGEST_FILE:
-        return too_large
-    try:
-        async with asyncio.timeout(PATIENCE):
-            content = await patiently(lambda: adapter.download(place, message_id, file, LARGEST_FILE + 1))
-    except (PlatformError, TimeoutError):
-        return SharedFile(file.name, "it could not be downloaded", readable=False)
-    if len(content) > LARGEST_FILE:
-        return too_large
-    decoded = (await asyncio.to_thread(from_bytes, content)).best()
-    return not_text if decoded is None else SharedFile(file.name, storable(str(decoded), longest=LARGEST_FILE))
+    async def run(self) -> None:
+        while True:
+            try:
+                taken = await self._adapter.is_connected() and await files.take_next(
+                    self._database, self._adapter.platform
+                )
+                if taken:
+                    await self._read_in_background(*taken)
+                    continue
+            except Exception as error:
+                log.warning("file.retrying", error=error)
+            await asyncio.sleep(2)
+
+    async def _read_in_background(
+        self, channel: Channel, message: Remembered, file: File, live: bool, tries: int
+    ) -> None:
+        """An old image waits until a question needs it: describing it costs tokens."""
+        if tries > TRIES or not self._adapter.serves(Place(channel)):
+            await files.finish(self._database, message.key, file, LATER)
+            return
+        try:
+            await self._read(await self._directory.scope(channel), channel, message, file, may_spend=live)
+        except HearthError:
+            await files.put_off(self._database, message.key, file, timedelta(minutes=tries**3))
+
+    async def _shared_file(self, channel: Channel, message: Remembered, file: File) -> SharedFile:
+        scope = await self._directory.scope(channel)
+        try:
+            async with asyncio.timeout(PATIENCE):
+                problem = await self._read(scope, channel, message, file, may_spend=True)
+        except DatabaseDown:
+            raise
+        except TimeoutError:
+            problem = "it is taking long, so ask me again in a few minutes"
+        except HearthError as error:
+            problem = error.cause.removesuffix(".")
+        passages = (
+            []
+            if problem
+            else await files.passages(self._database, scope, message, file, self._settings.context_tokens // 100)
+        )
+        return SharedFile(file.name, passages, problem)
+
+    async def _read(
+        self, scope: Scope, channel: Channel, message: Remembered, file: File, *, may_spend: bool
+    ) -> str | None:
+        """Return what keeps it from being read for good. A HearthError is a failure that may pass."""
+        async with self._one_reader((message.key, file.id)):
+            done, problem = await files.state(self._database, scope, message, file)
+            if done and problem not in WORTH_ANOTHER_TRY:
+                return problem
+            meter, texts, problem = Meter(self._database, scope, self._settings.daily_tokens), [], None
+            try:
+                text = await self._text(Place(channel, message.thread), message, file, meter if may_spend else None)
+                texts = await asyncio.to_thread(passages_of, file.name, text)
+            except Unreadable as unreadable:
+                problem = unreadable.cause
+            finally:
+                await self._account(channel, message, meter)
+            prepared = await store.prepare(self._directory, scope, files.passage_entries(message, file, texts))
+            async with self._database.transaction() as transaction:
+                if await recall.changed_since_read(transaction, [message]):
+                    return "it has just been changed"  # if it is still there, it is waiting again
+                await store.save(transaction, scope, prepared)
+                await files.finish(transaction, message.key, file, problem)
+            return problem
+
+    async def _text(self, place: Place, message: Remembered, file: File, meter: Meter | None) -> str:
+        kind = kind_of(file.name, file.media_type, file.size)
+        if kind == "image" and not (self._writer and meter):
+            raise Unreadable(LATER if self._writer else NO_EYES)
+        try:
+            content = await patiently(
+                lambda: self._adapter.download(place, message.id, file, LARGEST_FILE + 1), retries=1
+            )
+        except Refused:
+            raise Unreadable(NOT_FETCHED) from None
+        check_size(len(content))
+        if kind == "image" and self._writer and meter:
+            return await self._writer.describe(await self._converter.small_jpeg(content), meter)
+        return await self._converter.text(kind, content)
+
+    async def _account(self, channel: Channel, message: Remembered, meter: Meter) -> None:
+        if meter.calls:
+            async with self._database.transaction() as transaction:
+                await audit.record(
+                    transaction, "file.describe", channel, message.author_id, message.id, tokens=meter.tokens
+                )
+                await meter.settle(transaction)

@@ -1,23 +1,24 @@
 """Posts each message of an answer exactly once.
 
-A thread's answers go out one at a time, and each post is recorded before the next begins. So a thread holds at most one
-message of hearth's that the outbox does not account for: a draft, or a post whose response was lost. Whoever resumes
-the work looks for that stray, and carries on from it instead of posting again.
+A thread's answers go out one at a time, and each post is recorded before the next begins. So besides drafts, which are
+marked, a thread holds at most one message of hearth's that the outbox does not account for: a post whose response was
+lost. Whoever resumes the work looks for these strays, and carries on from them instead of posting again.
 """
 
 import asyncio
 import hashlib
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import structlog
 
 from hearth.chat import duties, outbox
-from hearth.chat.adapter import Adapter, PlatformError, RateLimited, Refused, patiently
+from hearth.chat.adapter import Adapter, NoThread, PlatformError, RateLimited, Refused, patiently
 from hearth.chat.duties import Duty
+from hearth.chat.entries import entry_of
 from hearth.chat.outbox import Part
 from hearth.chat.presentation import DRAFT_MARK
-from hearth.concurrency import KeyedLimit
+from hearth.concurrency import KeyedLimit, cancel
 from hearth.events import Message
 from hearth.governance import audit
 from hearth.memory import store
@@ -28,15 +29,27 @@ log = structlog.get_logger()
 
 LANDING_TIME = 1  # seconds for a request that was cut off to take effect, if it is going to
 EDIT_PATIENCE = 1.5  # seconds; after that, a new message is quicker than finishing the draft
+TIDYING_PATIENCE = 60  # seconds that deleting a draft may hold up the thread's next answer
+
+
+class Withdrawn(Exception):
+    """Something that the answer drew on was edited or erased. Claim the duty again."""
 
 
 @dataclass
-class Stray:
-    """The one message that may be in the thread without being in the outbox."""
+class Strays:
+    """What may be in the thread without being in the outbox."""
 
-    message: Message | None = None
-    unknown: bool = False  # there may be one, but only the platform can tell
-    editable: bool = True  # not while an earlier edit might still land on top
+    draft: Message | None = None
+    post: Message | None = None
+    litter: list[Message] = field(default_factory=list)  # drafts to delete
+    landing: asyncio.Task[None] | None = None  # a draft's post that is still under way
+    unknown: bool = False  # there may be a draft, but only the platform can tell
+
+    def spoil_draft(self) -> None:
+        """It cannot become the answer, if only because an earlier edit might still land on top."""
+        self.litter += [self.draft] if self.draft else []
+        self.draft = None
 
 
 def post_key(duty: Duty, part: object) -> str:
@@ -50,7 +63,7 @@ class Delivery:
         self._adapter = adapter
         self._rate_limited = KeyedLimit()
 
-    async def find_stray(self, duty: Duty) -> Stray:
+    async def find_strays(self, duty: Duty) -> Strays:
         await asyncio.sleep(LANDING_TIME)
         asked_at, own = duty.question.sent_at, list[Message]()
         with suppress(Refused):  # the thread is gone, or was never made
@@ -60,65 +73,97 @@ class Delivery:
                     if duty.place.thread is None and any(message.sent_at < asked_at for message in page.messages):
                         break
         known = await outbox.accounted_for(self._database, duty, [message.id for message in own])
-        strays = [message for message in own if message.id not in known]
-        return Stray(max(strays, key=lambda message: message.sent_at, default=None))
+        strays = Strays()
+        for message in sorted((one for one in own if one.id not in known), key=lambda one: one.sent_at):
+            if message.text.rstrip().endswith(DRAFT_MARK):
+                strays.spoil_draft()
+                strays.draft = message
+            else:
+                strays.post = message
+        return strays
 
-    async def deliver(self, duty: Duty, parts: list[Part], stray: Stray) -> None:
-        """Finish the duty. After Unconfirmed, or a crash, call it again with what is still unsent."""
-        if stray.unknown:
-            stray = await self.find_stray(duty)
-        if not parts:
-            await self._remove(duty, stray)
+    async def deliver(self, duty: Duty, parts: list[Part], strays: Strays) -> None:
+        """Finish the duty. After it raises, or a crash, call it again with what is still unsent."""
+        try:
+            for part in parts:
+                posted = await self._show(duty, part, strays)
+                strays.spoil_draft()
+                is_tidy = not (strays.litter or strays.landing or strays.unknown)
+                await self._record(duty, part, posted, finish=is_tidy and part is parts[-1])
+                if is_tidy and part is parts[-1]:
+                    return
+        except NoThread:
+            await duties.move_to_channel(self._database, duty)
+        except Refused as refusal:
+            await self.give_up(duty, strays, refusal.cause)
+        else:
+            await self._tidy(duty, strays)
             await duties.finish(self._database, duty)
-        for part in parts:
-            try:
-                posted = await self._show(duty, part, stray)
-            except Refused as refusal:
-                await self.give_up(duty, refusal.cause)
-                return
-            await self._record(duty, part, posted, last=part is parts[-1])
-            stray = Stray()
+        finally:
+            await cancel([strays.landing] if strays.landing else [])
 
-    async def give_up(self, duty: Duty, reason: str) -> None:
+    async def give_up(self, duty: Duty, strays: Strays, reason: str) -> None:
         log.warning("reply.undelivered", channel=duty.place.channel.id, message=duty.question.id, reason=reason)
+        await self._tidy(duty, strays)
         question = duty.question
         async with self._database.transaction() as transaction:
-            await outbox.discard(transaction, duty)
             await duties.finish(transaction, duty)
+            await outbox.discard(transaction, duty)
             await audit.record(
                 transaction, "reply.undelivered", duty.place.channel, question.author_id, question.id, reason=reason
             )
 
-    async def _show(self, duty: Duty, part: Part, stray: Stray) -> Message:
-        if stray.message:
-            if not stray.message.text.rstrip().endswith(DRAFT_MARK):
-                return stray.message
-            if stray.editable:
-                with suppress(PlatformError, TimeoutError):
-                    async with asyncio.timeout(EDIT_PATIENCE):
-                        await self._adapter.edit(duty.place, stray.message.id, part.body)
-                    return stray.message
-            await self._remove(duty, stray)
+    async def _show(self, duty: Duty, part: Part, strays: Strays) -> Message:
+        if posted := strays.post:
+            strays.post = None
+            return posted
+        if part.position == 1 and (draft := strays.draft):
+            with suppress(PlatformError, TimeoutError):
+                async with asyncio.timeout(EDIT_PATIENCE):
+                    await self._adapter.edit(duty.place, draft.id, part.body)
+                strays.draft = None
+                return draft
         key = post_key(duty, part.position)
         try:
             return await self._adapter.post(duty.place, part.body, key)
         except RateLimited as limit:
             retry_at = asyncio.get_running_loop().time() + limit.retry_after
+
+        async def post_again() -> Message:
+            if part not in await outbox.unsent(self._database, duty):
+                raise Withdrawn
+            return await self._adapter.post(duty.place, part.body, key)
+
         # Those that were turned away queue up, or they would all come back at the same moment.
         async with self._rate_limited(duty.place.channel.id):
             await asyncio.sleep(retry_at - asyncio.get_running_loop().time())
-            return await patiently(lambda: self._adapter.post(duty.place, part.body, key))
+            return await patiently(post_again)
 
-    async def _remove(self, duty: Duty, stray: Stray) -> None:
-        if message := stray.message:
-            with suppress(Refused):  # someone else got there first
-                await patiently(lambda: self._adapter.delete(duty.place, message.id))
-            await store.delete(self._database, duty.scope, [message.id])
+    async def _tidy(self, duty: Duty, strays: Strays) -> None:
+        """Delete the drafts that did not become the answer."""
+        try:
+            async with asyncio.timeout(TIDYING_PATIENCE):
+                if strays.landing:
+                    await strays.landing
+                if strays.unknown:
+                    strays = await patiently(lambda: self.find_strays(duty), retries=5)
+                strays.spoil_draft()
+                for draft in strays.litter:
+                    with suppress(Refused):  # someone else got there first
+                        await patiently(lambda: self._adapter.delete(duty.place, draft.id), retries=5)  # noqa: B023
+        except (PlatformError, TimeoutError) as error:
+            log.warning("draft.left", channel=duty.place.channel.id, message=duty.question.id, error=error)
 
-    async def _record(self, duty: Duty, part: Part, posted: Message, *, last: bool) -> None:
-        remembered = await store.prepare(self._directory, duty.scope, [replace(posted, text=part.remembered)])
+    async def _record(self, duty: Duty, part: Part, posted: Message, *, finish: bool) -> None:
+        entry = entry_of(posted, live=True)
+        await self._directory.person_id(entry.author)  # outside the transaction
         async with self._database.transaction() as transaction:
+            sources = await duties.lock(transaction, duty)
             await outbox.mark_posted(transaction, duty, part, posted.id)
-            await store.save(transaction, duty.scope, remembered, delivered=True)
-            if last:
+            if sources and part.remembered:
+                entry = replace(entry, text=part.remembered, sources=tuple(sources))
+            await store.save(transaction, duty.scope, await store.prepare(self._directory, duty.scope, [entry]))
+            if finish or sources is None:
                 await duties.finish(transaction, duty)
+        if sources is None:
+            raise Withdrawn  # what is left of it must not go out

@@ -19,5 +19,5 @@ class Dialect:
     text: Callable[[str], str] = str
     code: Callable[[str], str] = str
     url: Callable[[str], str] = str
-    citation: Callable[[int, str], str] = "[{}]({})".format
+    citation: Callable[[str, str], str] = "[{}]({})".format  # from an escaped label and an address
     draft: Callable[[str], str] = str  # rewrites Markdown that will be shown by editing a message

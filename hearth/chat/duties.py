@@ -1,31 +1,35 @@
 """The inbox table: one row for each message that is owed an answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import text
+from sqlalchemy import TextClause, text
 
 from hearth.events import Message, Place
+from hearth.governance import policy
 from hearth.governance.policy import Scope
 from hearth.memory.directory import CHANNEL_COLUMNS, channel_from
-from hearth.memory.recall import MESSAGE_COLUMNS, Remembered, remembered_from
-from hearth.storage.database import Queries
+from hearth.memory.recall import ENTRY_COLUMNS, Remembered, remembered_from
+from hearth.storage.database import Queries, Rows
 from hearth.storage.presence import OWNER_IS_GONE
 
 MOST_ANSWERS_TO_BOTS = 3
+MOST_A_DAY_TO_BOTS = 24
 
 # A mention from before hearth first saw the channel, with an answer from back then too, was served by an earlier
 # install. Bots get a few answers in a thread, and a few an hour in a channel, so that two of them cannot talk forever;
 # the rest are recorded as finished, or a later catch-up would restart the exchange.
 ADD = text(f"""
     INSERT INTO inbox (message_id, channel_id, thread, from_bot, asked_at, finished)
-    SELECT m.id, m.channel_id, :thread, :from_bot, m.sent_at, :from_bot AND {MOST_ANSWERS_TO_BOTS} <= (
-        SELECT count(*) FROM inbox i WHERE i.channel_id = :channel AND i.from_bot AND (i.answered OR NOT i.finished)
-          AND (i.asked_at > m.sent_at - interval '1 hour' OR (i.thread = :thread AND i.thread <> ''))
+    SELECT m.id, m.channel_id, :thread, :from_bot, m.sent_at, :from_bot AND (
+        SELECT count(*) FILTER (WHERE i.asked_at > m.sent_at - interval '1 hour' OR i.thread = nullif(:thread, ''))
+                   >= {MOST_ANSWERS_TO_BOTS}
+            OR count(*) FILTER (WHERE i.asked_at > m.sent_at - interval '1 day') >= {MOST_A_DAY_TO_BOTS}
+        FROM inbox i WHERE i.channel_id = :channel AND i.from_bot AND (i.answered OR NOT i.finished)
     )
-    FROM messages m JOIN channels c ON c.id = m.channel_id
+    FROM entries m JOIN channels c ON c.id = m.channel_id
     WHERE m.channel_id = :channel AND m.external_id = :id AND m.addressed AND NOT m.deleted AND NOT EXISTS (
-        SELECT FROM messages earlier WHERE earlier.channel_id = :channel AND earlier.own
+        SELECT FROM entries earlier WHERE earlier.channel_id = :channel AND earlier.own AND earlier.kind = 'message'
           AND earlier.sent_at BETWEEN m.sent_at AND c.first_seen_at AND coalesce(earlier.thread, '') = :thread
     )
     ON CONFLICT DO NOTHING RETURNING finished
@@ -39,10 +43,10 @@ CLAIM = text(f"""
             SELECT message_id FROM inbox WHERE channel_id = :channel AND thread = :thread AND NOT finished
             ORDER BY owner IS NULL, asked_at, message_id LIMIT 1
         ) AND NOT finished AND (owner IS NULL OR owner = :owner OR {OWNER_IS_GONE})
-        RETURNING message_id, attempts, answered, now() - received_at AS age
+        RETURNING message_id, attempts, answered, drafted, now() - received_at AS age
     )
-    SELECT {MESSAGE_COLUMNS}, m.deleted, attempts, answered, age
-    FROM claimed JOIN messages m ON m.id = claimed.message_id JOIN people p ON p.id = m.author_id
+    SELECT {ENTRY_COLUMNS}, m.deleted, attempts, answered, drafted, age, {policy.GRANTED} AS granted
+    FROM claimed JOIN entries m ON m.id = claimed.message_id JOIN people p ON p.id = m.author_id
 """)
 UNATTENDED = text(f"""
     SELECT {CHANNEL_COLUMNS}, open.thread FROM (
@@ -50,12 +54,17 @@ UNATTENDED = text(f"""
         HAVING bool_and(owner IS NULL OR owner = :owner OR {OWNER_IS_GONE})
     ) open JOIN channels c ON c.id = open.channel_id JOIN workspaces w ON w.id = c.workspace_id
 """)
+# One that was begun is left for a process that serves its place to tidy up, unless none has for a week more.
 EXPIRE = text(f"""
-    UPDATE inbox i SET finished = true WHERE NOT finished AND received_at < now() - CAST(:stale_after AS interval)
-      AND NOT answered AND NOT EXISTS (
-        SELECT FROM inbox WHERE channel_id = i.channel_id AND thread = i.thread AND NOT finished
-          AND owner IS NOT NULL AND NOT {OWNER_IS_GONE}
+    WITH expired AS (
+        UPDATE inbox i SET finished = true WHERE NOT finished
+          AND received_at < now() - CAST(:stale_after AS interval) - interval '7 days' * (attempts > 0)::int
+          AND NOT EXISTS (
+            SELECT FROM inbox WHERE channel_id = i.channel_id AND thread = i.thread AND NOT finished
+              AND owner IS NOT NULL AND NOT {OWNER_IS_GONE}
+        ) RETURNING message_id
     )
+    DELETE FROM outbox WHERE reply_to IN (TABLE expired) AND posted_id IS NULL
 """)
 GIVE_WAY = text("""
     UPDATE inbox i SET owner = NULL, attempts = 0
@@ -64,11 +73,13 @@ GIVE_WAY = text("""
         WHERE channel_id = i.channel_id AND thread = i.thread AND NOT finished AND asked_at < i.asked_at
     ) RETURNING 1
 """)
-MARK_ANSWERED = text("""
-    UPDATE inbox SET answered = true WHERE message_id = :id AND owner = :owner AND NOT answered
-    RETURNING (SELECT deleted FROM messages WHERE id = :id)
-""")
-FINISH = text("UPDATE inbox SET finished = true WHERE message_id = :id AND owner = :owner")
+MINE = "message_id = :id AND owner = :owner"
+MARK_ANSWERED = text(f"UPDATE inbox SET answered = true, sources = :sources WHERE {MINE} AND NOT answered RETURNING 1")
+MARK_DRAFTED = text(f"UPDATE inbox SET drafted = true WHERE {MINE} RETURNING 1")
+COUNT_REWRITE = text(f"UPDATE inbox SET rewrites = rewrites + 1 WHERE {MINE} RETURNING rewrites")
+MOVE_TO_CHANNEL = text(f"UPDATE inbox SET thread = '', owner = NULL WHERE {MINE}")
+LOCK = text(f"SELECT sources FROM inbox WHERE {MINE} FOR UPDATE")
+FINISH = text(f"UPDATE inbox SET finished = true, sources = NULL WHERE {MINE}")
 
 
 @dataclass(frozen=True)
@@ -80,12 +91,17 @@ class Duty:
     withdrawn: bool  # the question was deleted
     attempt: int
     answered: bool  # its answer is in the outbox
+    drafted: bool
     age: timedelta
 
     @property
     def resumed(self) -> bool:
-        """An earlier attempt may have posted something that was never recorded."""
         return self.attempt > 1
+
+    @property
+    def may_have_posted(self) -> bool:
+        """An earlier attempt may have posted something that was never recorded."""
+        return self.answered or self.drafted
 
 
 class TakenOver(Exception):
@@ -94,6 +110,11 @@ class TakenOver(Exception):
 
 def is_owed(message: Message, stale_after: timedelta) -> bool:
     return message.addressed and not message.own and datetime.now(UTC) - message.sent_at < stale_after
+
+
+def is_owed_after_edit(message: Message, stale_after: timedelta) -> bool:
+    """An edit that comes live may add a mention to a message of any age."""
+    return is_owed(replace(message, sent_at=message.edited_at or message.sent_at), stale_after)
 
 
 async def add(queries: Queries, scope: Scope, message: Message) -> bool:
@@ -109,7 +130,8 @@ async def claim(queries: Queries, owner: int, scope: Scope, place: Place) -> Dut
     for row in await queries.run(CLAIM, owner=owner, channel=scope.channel_id, thread=place.thread or ""):
         question = remembered_from(row)
         titled = Place(place.channel, place.thread, question.text)
-        return Duty(owner, scope, titled, question, row.deleted, row.attempts, row.answered, row.age)
+        scope = policy.within_channel(scope.channel_id, scope.workspace_id, row.granted)
+        return Duty(owner, scope, titled, question, row.deleted, row.attempts, row.answered, row.drafted, row.age)
     return None
 
 
@@ -126,13 +148,33 @@ async def give_way(queries: Queries, duty: Duty) -> bool:
     return bool(await queries.run(GIVE_WAY, id=duty.question.key, owner=duty.owner))
 
 
-async def mark_answered(transaction: Queries, duty: Duty) -> bool:
-    """False if the question has been deleted meanwhile."""
-    rows = await transaction.run(MARK_ANSWERED, id=duty.question.key, owner=duty.owner)
-    if not rows:
-        raise TakenOver
-    return not rows[0].deleted
+async def mark_answered(transaction: Queries, duty: Duty, sources: list[int]) -> None:
+    await _as_owner(transaction, duty, MARK_ANSWERED, sources=sources)
+
+
+async def mark_drafted(queries: Queries, duty: Duty) -> None:
+    await _as_owner(queries, duty, MARK_DRAFTED)
+
+
+async def count_rewrite(queries: Queries, duty: Duty) -> int:
+    return int((await _as_owner(queries, duty, COUNT_REWRITE))[0].rewrites)
+
+
+async def lock(transaction: Queries, duty: Duty) -> list[int] | None:
+    """Hold off erasure. Return the keys of what the answer drew on, or None if one of those has changed."""
+    sources: list[int] | None = (await _as_owner(transaction, duty, LOCK))[0].sources
+    return sources
+
+
+async def move_to_channel(queries: Queries, duty: Duty) -> None:
+    await queries.run(MOVE_TO_CHANNEL, id=duty.question.key, owner=duty.owner)
 
 
 async def finish(queries: Queries, duty: Duty) -> None:
     await queries.run(FINISH, id=duty.question.key, owner=duty.owner)
+
+
+async def _as_owner(queries: Queries, duty: Duty, statement: TextClause, **values: object) -> Rows:
+    if rows := await queries.run(statement, id=duty.question.key, owner=duty.owner, **values):
+        return rows
+    raise TakenOver

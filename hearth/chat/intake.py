@@ -9,9 +9,21 @@ from sqlalchemy import text
 
 from hearth.chat import duties
 from hearth.chat.adapter import Adapter, PlatformError
+from hearth.chat.commands.remembering import renew_notes
+from hearth.chat.entries import entry_of
 from hearth.chat.history import History
 from hearth.concurrency import backoff
-from hearth.events import Connected, Event, Joined, Message, MessagesDeleted, Place, PlaceDeleted
+from hearth.events import (
+    Channel,
+    ChannelIdChanged,
+    Connected,
+    Event,
+    Joined,
+    Message,
+    MessagesDeleted,
+    Place,
+    PlaceDeleted,
+)
 from hearth.memory import store
 from hearth.memory.directory import Directory
 from hearth.storage.database import Database, DatabaseDown
@@ -33,6 +45,7 @@ class Intake:
         adapter: Adapter,
         history: History,
         wake: Callable[[Place], None],
+        stirred: Callable[[Channel], None],
         stale_after: timedelta,
     ) -> None:
         self._database = database
@@ -40,6 +53,7 @@ class Intake:
         self._adapter = adapter
         self._history = history
         self._wake = wake
+        self._stirred = stirred
         self._stale_after = stale_after
 
     async def receive(self, event: Event) -> None:
@@ -69,6 +83,8 @@ class Intake:
             case PlaceDeleted():
                 if scope := await self._directory.find_scope(event.platform, event.channel_id):
                     await store.delete_place(self._database, scope, event.thread)
+            case ChannelIdChanged():
+                await self._directory.change_id(event.platform, event.old_id, event.new_id)
             case Joined() if self._adapter.serves(Place(event.channel)):
                 self._history.notice(event.channel, joined=True)
             case Connected():
@@ -77,16 +93,18 @@ class Intake:
 
     async def _save(self, message: Message) -> None:
         scope = await self._directory.scope(message.channel)
-        prepared = await store.prepare(self._directory, scope, [message])
-        if duties.is_owed(message, self._stale_after):
+        prepared = await store.prepare(self._directory, scope, [entry_of(message, live=True)])
+        if duties.is_owed_after_edit(message, self._stale_after):
             async with self._database.transaction() as transaction:
-                await store.save(transaction, scope, prepared)
+                saved = await store.save(transaction, scope, prepared)
                 is_new = await duties.add(transaction, scope, message)
             if is_new:
                 self._wake(message.answer_place)
         else:
-            await store.save(self._database, scope, prepared)
+            saved = await store.save(self._database, scope, prepared)
+        await renew_notes(self._database, self._directory, scope, [message], saved)
         self._history.notice(message.channel)
+        self._stirred(message.channel)
 
     async def _decline(self, message: Message) -> None:
         workspace = {"platform": message.channel.platform, "id": message.channel.workspace}

@@ -13,8 +13,12 @@ from hearth.agent.citations import CITATION, labels_in
 from hearth.chat.dialect import ZERO_WIDTH_SPACE, Dialect
 
 # Reference definitions are off because a citation at the start of a line would look like one.
-PARSER = MarkdownIt("js-default", {"html": False, "maxNesting": 40}).disable("reference")
-URL = re.compile(r"https?://[^\s<>`]*[^\s<>`.,;:!?'\")\]*_~]")
+PARSER = MarkdownIt("js-default", {"html": False, "maxNesting": 40, "linkify": True}).disable("reference")
+assert PARSER.linkify
+PARSER.linkify.set(
+    {"fuzzy_link": False, "fuzzy_email": False}
+)  # only so that `_` and `*` in an address stay as they are
+URL = re.compile(r"https?://(?:\([^\s<>`()]*\)|[^\s<>`(])*(?:\([^\s<>`()]*\)|[^\s<>`.,;:!?'\"()\]*~])")
 CROWD = re.compile(r"@(?=(?:everyone|here|channel|group)\b)", re.IGNORECASE)
 # Control characters, lone surrogates and overrides of text direction.
 UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e]")
@@ -112,7 +116,7 @@ class _Writer:
                 spans[-1].append("\n")
             elif kind == "image":
                 spans[-1] += self._link(self._text(token.content), str(token.attrs["src"]))
-            elif token.markup == "autolink":
+            elif token.markup in ("autolink", "linkify"):
                 continue  # its text is its address
             elif edge == "open":
                 spans.append([])

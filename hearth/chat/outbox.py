@@ -16,8 +16,8 @@ UNSENT = text("""
     SELECT position, body, remembered FROM outbox WHERE reply_to = :reply_to AND body IS NOT NULL ORDER BY position
 """)
 MARK_POSTED = text("""
-    UPDATE outbox SET posted_id = :posted_id, body = NULL, remembered = NULL
-    WHERE reply_to = :reply_to AND position = :position
+    INSERT INTO outbox (channel_id, reply_to, position, posted_id) VALUES (:channel, :reply_to, :position, :posted_id)
+    ON CONFLICT (reply_to, position) DO UPDATE SET posted_id = :posted_id, body = NULL, remembered = NULL
 """)
 DISCARD = text("UPDATE outbox SET body = NULL, remembered = NULL WHERE reply_to = :reply_to")
 ACCOUNTED_FOR = text("SELECT posted_id FROM outbox WHERE channel_id = :channel AND posted_id = ANY(:ids)")
@@ -42,7 +42,13 @@ async def unsent(queries: Queries, duty: Duty) -> list[Part]:
 
 
 async def mark_posted(queries: Queries, duty: Duty, part: Part, posted_id: str) -> None:
-    await queries.run(MARK_POSTED, reply_to=duty.question.key, position=part.position, posted_id=posted_id)
+    await queries.run(
+        MARK_POSTED,
+        channel=duty.scope.channel_id,
+        reply_to=duty.question.key,
+        position=part.position,
+        posted_id=posted_id,
+    )
 
 
 async def discard(queries: Queries, duty: Duty) -> None:

@@ -1,18 +1,22 @@
 """An answer as a platform shows it: citations numbered and linked, sources quoted where needed."""
 
+import re
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 
 from hearth.agent.answer import Answer
 from hearth.agent.citations import CITATION, UNFINISHED_CITATION
 from hearth.chat.adapter import Adapter
+from hearth.chat.duties import Duty
 from hearth.chat.markup import escape, render
-from hearth.events import Channel, Place
+from hearth.events import Place
 from hearth.memory.recall import Remembered
 
 # Ends a message that is still being written. After a crash, it is how a draft is told from an answer.
 DRAFT_MARK = "▍"
 LONGEST_QUOTE = 400
 MOST_MESSAGES = 20
+SPANS = [("year", 365), ("month", 30), ("week", 7), ("day", 1)]
 
 
 @dataclass(frozen=True)
@@ -25,8 +29,8 @@ class Presented:
 class _Citer:
     """Numbers sources in the order in which they are first cited."""
 
-    def __init__(self, answer: Answer, adapter: Adapter, channel: Channel) -> None:
-        self._answer, self._adapter, self._channel = answer, adapter, channel
+    def __init__(self, answer: Answer, adapter: Adapter, duty: Duty) -> None:
+        self._answer, self._adapter, self._duty = answer, adapter, duty
         self.cited: dict[int, tuple[int, Remembered]] = {}
         self.unlinked: list[int] = []
 
@@ -35,18 +39,28 @@ class _Citer:
         if source is None:
             return None
         number, _ = self.cited.setdefault(label, (len(self.cited) + 1, source))
-        if url := self._adapter.link(Place(self._channel, source.thread), source.id):
-            return self._adapter.dialect.citation(number, url)
+        if url := self._link(source):
+            dialect, file = self._adapter.dialect, source.title if source.kind == "passage" else None
+            name = ": " + dialect.text(re.sub(r"[^\w .-]", "", file)[:60]) if file else ""
+            return dialect.citation(f"{number}{name}", url)
         self.unlinked.append(label)
         return f"[{number}]"
 
+    def _link(self, source: Remembered) -> str | None:
+        thread, message_id = (source.thread, source.id) if source.kind == "message" else source.origin or (None, None)
+        if message_id is None or source.channel_id != self._duty.scope.channel_id:
+            return None
+        return self._adapter.link(Place(self._duty.place.channel, thread), message_id)
 
-def present(answer: Answer, adapter: Adapter, channel: Channel) -> Presented:
-    cite = _Citer(answer, adapter, channel)
+
+def present(answer: Answer, adapter: Adapter, duty: Duty) -> Presented:
+    cite = _Citer(answer, adapter, duty)
     documents = [answer.markdown, *_quotes(answer, answer.quoted), *answer.notes]
     messages = render(documents, adapter.dialect, cite)
-    if footnotes := [label for label in dict.fromkeys(cite.unlinked) if label not in answer.quoted]:
-        messages = render([*documents, *_quotes(answer, footnotes)], adapter.dialect, cite)
+    footnotes = _quotes(answer, [label for label in dict.fromkeys(cite.unlinked) if label not in answer.quoted])
+    dated = [source for _, source in cite.cited.values()] if answer.outcome in ("answered", "quoted") else []
+    if extras := [*footnotes, *_age_note(dated)]:
+        messages = render([*documents, *extras], adapter.dialect, cite)
     if len(messages) > MOST_MESSAGES:
         messages[MOST_MESSAGES - 1 :] = [f"The answer is cut off here: it would not fit in {MOST_MESSAGES} messages."]
     return Presented(
@@ -56,11 +70,11 @@ def present(answer: Answer, adapter: Adapter, channel: Channel) -> Presented:
     )
 
 
-def present_draft(answer: Answer, adapter: Adapter, channel: Channel) -> str | None:
+def present_draft(answer: Answer, adapter: Adapter, duty: Duty) -> str | None:
     """As much of an unfinished answer as fits in one message."""
     dialect = replace(adapter.dialect, limit=adapter.dialect.limit - 2)
     markdown = dialect.draft(UNFINISHED_CITATION.sub("", answer.markdown[: dialect.limit]))
-    messages = render([markdown], dialect, _Citer(answer, adapter, channel))
+    messages = render([markdown], dialect, _Citer(answer, adapter, duty))
     return f"{messages[0]} {DRAFT_MARK}" if messages else None
 
 
@@ -72,5 +86,21 @@ def _quotes(answer: Answer, labels: list[int]) -> list[str]:
         words = " ".join(source.text.split())
         words = words if len(words) <= LONGEST_QUOTE else words[:LONGEST_QUOTE].rsplit(" ", 1)[0] + " …"
         speaker = escape(" ".join(source.author.split()))
-        quotes.append(f"[m{label}] {speaker}, {source.sent_at:%Y-%m-%d %H:%M} UTC\n> {escape(words)}")
+        what = {"memory": f" saved a {source.title}", "passage": f" in {escape(source.title or '')}"}.get(
+            source.kind, ""
+        )
+        quotes.append(f"[m{label}] {speaker}{what}, {source.sent_at:%Y-%m-%d %H:%M} UTC\n> {escape(words)}")
     return quotes
+
+
+def _age_note(cited: list[Remembered]) -> list[str]:
+    """Today's talk needs none."""
+    days = sorted((datetime.now(UTC) - source.sent_at).days for source in cited)
+    if not days or days[-1] < 1:
+        return []
+    return [f"_The evidence is {' to '.join(dict.fromkeys(map(_span, (days[0], days[-1]))))} old._"]
+
+
+def _span(days: int) -> str:
+    unit, length = next((unit, length) for unit, length in SPANS if days >= 2 * length or length == 1)
+    return f"{days // length} {unit}{'s' * (days // length != 1)}" if days else "hours"

@@ -6,15 +6,17 @@ from collections import deque
 from contextlib import suppress
 
 from hearth.agent.answer import Answer
+from hearth.chat import duties
 from hearth.chat.adapter import Adapter, PlatformError, RateLimited, Refused, Unconfirmed
-from hearth.chat.delivery import Stray, post_key
+from hearth.chat.delivery import Strays, post_key
 from hearth.chat.duties import Duty
 from hearth.chat.presentation import present_draft
 from hearth.concurrency import cancel
+from hearth.storage.database import Database, DatabaseDown
 
 QUICK = 0.4  # seconds; an answer that takes less gets no sign
 UPDATE_EVERY = 1.2
-UPDATE_PATIENCE = 0.5
+UPDATE_PATIENCE = 0.5  # for a request under way when the answer is ready
 
 
 class Pacing:
@@ -79,6 +81,7 @@ class WorkingSign:
             try:
                 await self._adapter.clear_working(self._duty.place, self._duty.question.id)
             except RateLimited as limit:
+                self._pacing.pause("sign", limit)  # raise no more than can be cleared
                 await asyncio.sleep(limit.retry_after)
                 continue
             except PlatformError:
@@ -87,10 +90,10 @@ class WorkingSign:
 
 
 class Draft:
-    """Streams an answer into the thread's stray message."""
+    """Streams an answer into one message."""
 
-    def __init__(self, adapter: Adapter, pacing: Pacing, duty: Duty, stray: Stray) -> None:
-        self._adapter, self._pacing, self._duty, self._stray = adapter, pacing, duty, stray
+    def __init__(self, database: Database, adapter: Adapter, pacing: Pacing, duty: Duty, strays: Strays) -> None:
+        self._database, self._adapter, self._pacing, self._duty, self._strays = database, adapter, pacing, duty, strays
         self._latest: Answer | None = None
         self._streaming: asyncio.Task[None] | None = None
         self._closed = asyncio.Event()
@@ -101,13 +104,15 @@ class Draft:
             self._streaming = asyncio.create_task(self._stream())
 
     async def close(self) -> None:
-        """Afterwards the stray is the caller's to finish."""
+        """Afterwards the draft is the caller's to finish. One that is slow to post or update is left to be deleted."""
         self._closed.set()
         if self._streaming:
-            # A first post must be waited for, to learn its id. A slow edit is abandoned along with its message.
-            _, late = await asyncio.wait([self._streaming], timeout=UPDATE_PATIENCE if self._stray.message else None)
-            self._stray.editable &= not late
-            await cancel(late)
+            _, late = await asyncio.wait([self._streaming], timeout=UPDATE_PATIENCE)
+            if late and self._strays.draft:
+                self._strays.spoil_draft()
+                await cancel(late)
+            elif late:
+                self._strays.landing = self._streaming  # its id is needed to delete it
 
     async def abandon(self) -> None:
         await cancel([self._streaming] if self._streaming else [])
@@ -119,7 +124,7 @@ class Draft:
                 assert self._latest
                 if not self._pacing.can_spare_an_edit():
                     continue
-                text = present_draft(self._latest, self._adapter, self._duty.place.channel)
+                text = present_draft(self._latest, self._adapter, self._duty)
                 if text and text != shown:
                     self._pacing.open_drafts += not counted
                     counted = True
@@ -127,8 +132,10 @@ class Draft:
                         await self._send(text)
                     shown = text
         except Unconfirmed:
-            self._stray.unknown = self._stray.message is None
-            self._stray.editable = False
+            self._strays.unknown = self._strays.draft is None
+            self._strays.spoil_draft()
+        except (DatabaseDown, duties.TakenOver):
+            pass  # the answer will meet the same
         finally:
             if counted:
                 self._pacing.open_drafts -= 1
@@ -141,11 +148,12 @@ class Draft:
 
     async def _send(self, text: str) -> None:
         try:
-            if self._stray.message:
+            if self._strays.draft:
                 self._pacing.count_edit()
-                await self._adapter.edit(self._duty.place, self._stray.message.id, text)
+                await self._adapter.edit(self._duty.place, self._strays.draft.id, text)
             else:
+                await duties.mark_drafted(self._database, self._duty)
                 key = post_key(self._duty, f"draft {self._duty.attempt}")
-                self._stray.message = await self._adapter.post(self._duty.place, text, key)
+                self._strays.draft = await self._adapter.post(self._duty.place, text, key)
         except RateLimited as limit:
             self._pacing.pause("draft", limit)

@@ -1,36 +1,30 @@
 """Carries one duty from its question to its posted answer."""
 
 import asyncio
-from dataclasses import replace
 
 import structlog
 
-from hearth.agent.answer import Answer, Answerer
-from hearth.agent.prompt import Question
+from hearth.agent.answer import Answer
 from hearth.chat import duties, outbox
 from hearth.chat.adapter import Adapter
-from hearth.chat.attachments import read_files
-from hearth.chat.commands import run_command
-from hearth.chat.delivery import Delivery, Stray
+from hearth.chat.composer import BROKEN, Composer
+from hearth.chat.delivery import Delivery, Strays, Withdrawn
 from hearth.chat.duties import Duty
 from hearth.chat.history import History
-from hearth.chat.markup import escape
 from hearth.chat.outbox import Part
 from hearth.chat.presentation import present
 from hearth.chat.progress import Draft, Pacing, WorkingSign
-from hearth.errors import HearthError
 from hearth.governance import audit
-from hearth.governance.budget import BudgetSpent, Meter
+from hearth.governance.budget import Meter
 from hearth.memory import recall
-from hearth.memory.text import storable
+from hearth.memory.text import redacted
 from hearth.settings import Settings
-from hearth.storage.database import Database, DatabaseDown
+from hearth.storage.database import Database
 
 log = structlog.get_logger()
 
-MOST_ATTEMPTS = 6  # at composing: a question that crashes hearth must not do so forever
-BROKEN = "Something went wrong on my side, and I could not answer. An admin can find the cause in my log."
-GAP = "_I have not read all of this conversation's history yet, so I may have missed something._"
+MOST_REWRITES = 5  # a question that crashes hearth must not do so forever
+REWRITES_FOR_EDITS = 2
 
 
 class Responder:
@@ -39,104 +33,87 @@ class Responder:
         database: Database,
         adapter: Adapter,
         history: History,
+        composer: Composer,
         delivery: Delivery,
-        answerer: Answerer,
         settings: Settings,
     ) -> None:
         self._database = database
         self._adapter = adapter
         self._history = history
+        self._composer = composer
         self._delivery = delivery
-        self._answerer = answerer
         self._settings = settings
         self._pacing = Pacing(adapter.edits_per_minute)
         self.tidying: set[asyncio.Task[None]] = set()
 
     async def respond(self, duty: Duty) -> None:
-        """Safe to call again, with a fresh claim, after it raised or was cut off at any point."""
-        if duty.resumed and duty.age > self._settings.stale_after:
-            return await self._delivery.give_up(duty, "It could not be delivered before it went stale.")
+        """Safe to call again, with a fresh claim, after it returned early, raised or was cut off at any point."""
         sign = WorkingSign(self._adapter, self._pacing, duty)
         try:
             if not duty.answered and not self._history.is_current(duty.place.channel):
                 await self._history.wait_briefly(duty.place.channel)
                 if await duties.give_way(self._database, duty):
-                    return None
-            stray = await self._delivery.find_stray(duty) if duty.resumed else Stray()
-            parts = await outbox.unsent(self._database, duty) if duty.answered else await self._answer(duty, stray)
+                    return
+            strays = await self._delivery.find_strays(duty) if duty.may_have_posted else Strays()
+            if duty.resumed and duty.age > self._settings.stale_after:
+                await self._delivery.give_up(duty, strays, "It could not be delivered before it went stale.")
+                return
+            parts = await outbox.unsent(self._database, duty) if duty.answered else await self._answer(duty, strays)
             sign.stop()
-            await self._delivery.deliver(duty, parts, stray)
+            await self._delivery.deliver(duty, parts, strays)
+        except Withdrawn:
+            log.info("reply.withdrawn", channel=duty.place.channel.id, message=duty.question.id)
         finally:
             if sign.stop():
                 self.tidying.add(task := asyncio.create_task(sign.clear()))
                 task.add_done_callback(self.tidying.discard)
 
-    async def _answer(self, duty: Duty, stray: Stray) -> list[Part]:
+    async def _answer(self, duty: Duty, strays: Strays) -> list[Part]:
         meter = Meter(self._database, duty.scope, self._settings.daily_tokens)
-        draft = Draft(self._adapter, self._pacing, duty, stray)
+        draft = Draft(self._database, self._adapter, self._pacing, duty, strays)
+        rewrites = await duties.count_rewrite(self._database, duty) if duty.resumed else 0
         try:
-            answer = await self._compose(duty, meter, draft)
+            if duty.withdrawn:
+                answer = Answer("", "withdrawn")
+            else:
+                answer = BROKEN if rewrites > MOST_REWRITES else await self._composer.compose(duty, meter, draft.show)
             await draft.close()
-        finally:
+            return await self._commit(duty, answer, meter, rewrites)
+        except BaseException:
             await draft.abandon()
-        return await self._commit(duty, answer, meter)
-
-    async def _compose(self, duty: Duty, meter: Meter, draft: Draft) -> Answer:
-        if duty.withdrawn:
-            return Answer("", "withdrawn")
-        if command := run_command(duty.question.text):
-            return command
-        if duty.attempt > MOST_ATTEMPTS:
-            return Answer(BROKEN, "failed")
-        try:
-            question, complete = await self._gather(duty)
-            answer = await self._answerer.answer(question, meter, draft.show)
-        except DatabaseDown:
             raise
-        except HearthError as error:
-            outcome = "over_budget" if isinstance(error, BudgetSpent) else "model_failed"
-            return Answer(f"I could not answer. {error}", outcome)
-        except Exception as error:
-            log.error("reply.crashed", message=duty.question.id, error=error)
-            return Answer(BROKEN, "failed")
-        attached = {file.name for file in duty.question.files}
-        unread = [file for file in question.files if file.name in attached and not file.readable]
-        notes = [f"I could not read {escape(file.name)}: {file.text}." for file in unread]
-        return replace(answer, notes=[*answer.notes, *notes, *([] if complete else [GAP])])
 
-    async def _gather(self, duty: Duty) -> tuple[Question, bool]:
-        """The question with its context, and whether that is known to be whole."""
-        channel, asked = duty.place.channel, duty.question
-        complete = self._history.is_current(channel)
-        around = await recall.surroundings(self._database, duty.scope, asked, duty.place.thread)
-        if asked.thread not in (None, asked.id) and all(message.id != asked.thread for message in around.thread):
-            # The thread began before the history that hearth has read.
-            complete &= await self._history.read_thread_briefly(duty.place)
-            around = await recall.surroundings(self._database, duty.scope, asked, duty.place.thread)
-        conversation = around.thread if duty.place.thread else around.recent[-4:]
-        files = await read_files(self._adapter, channel, [asked, *reversed(conversation)])
-        name = "a direct message" if channel.kind == "direct" else channel.name or channel.id
-        return Question(duty.scope, asked, name, around, files), complete
-
-    async def _commit(self, duty: Duty, answer: Answer, meter: Meter) -> list[Part]:
-        shown = present(answer, self._adapter, duty.place.channel)
+    async def _commit(self, duty: Duty, answer: Answer, meter: Meter, rewrites: int) -> list[Part]:
+        shown, question, parts = present(answer, self._adapter, duty), duty.question, None
+        drawn_on = [question, *answer.sources]
         async with self._database.transaction() as transaction:
-            wanted = await duties.mark_answered(transaction, duty)
-            outcome = answer.outcome if wanted else "withdrawn"
-            parts = await outbox.add(transaction, duty, shown.messages if wanted else [], storable(shown.remembered))
+            changed = [] if duty.withdrawn else await recall.changed_since_read(transaction, drawn_on)
+            # Bots edit their status messages all the time, and an answer cannot wait for them to stop.
+            if answer is BROKEN or not any(
+                gone or answer.effect or (not entry.is_bot and rewrites < REWRITES_FOR_EDITS) for entry, gone in changed
+            ):
+                await duties.mark_answered(transaction, duty, [entry.key for entry in drawn_on])
+                bodies = [] if duty.withdrawn else shown.messages
+                parts = await outbox.add(transaction, duty, bodies, "" if changed else redacted(shown.remembered))
+                if answer.effect:
+                    await answer.effect(transaction)
             await audit.record(
                 transaction,
-                "reply",
+                "reply" if parts is not None else "reply.rewritten",
                 duty.place.channel,
-                duty.question.author_id,
-                duty.question.id,
-                outcome=outcome,
-                model=self._answerer.name if meter.calls else None,
+                question.author_id,
+                question.id,
+                outcome=answer.outcome,
+                model=self._composer.model_name if meter.calls else None,
                 calls=meter.calls,
                 tokens=meter.tokens,
                 shown=[source.id for source in answer.sources],
                 cited=[source.id for source in shown.cited],
             )
             await meter.settle(transaction)
-        log.info("reply", channel=duty.place.channel.id, message=duty.question.id, outcome=outcome, tokens=meter.tokens)
+        if parts is None:
+            raise Withdrawn
+        log.info(
+            "reply", channel=duty.place.channel.id, message=question.id, outcome=answer.outcome, tokens=meter.tokens
+        )
         return parts

@@ -1,10 +1,13 @@
 """The `hearth` command. Each command imports what it needs when it runs, which keeps the others quick."""
 
 import sys
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Literal
 
 import typer
 
+from hearth.cli import memory
+from hearth.cli.options import AsJson, Yes
 from hearth.errors import HearthError
 from hearth.plugins import platforms
 
@@ -15,6 +18,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+app.add_typer(memory.commands, name="memory")
 
 
 @app.callback()
@@ -34,7 +39,7 @@ def serve() -> None:
 
 @app.command()
 def chat(
-    channel: Annotated[str, typer.Option(help="The local channel. Each has a memory of its own.")] = "general",
+    channel: Annotated[str | None, typer.Option(help="Whose memory to use; a local #general by default.")] = None,
     user: Annotated[str, typer.Option(help="Who is speaking.", envvar="USER")] = "you",
 ) -> None:
     """Talk to hearth here, in a local channel."""
@@ -44,7 +49,7 @@ def chat(
 
 
 @app.command()
-def doctor(as_json: Annotated[bool, typer.Option("--json", help="Write JSON Lines.")] = False) -> None:
+def doctor(as_json: AsJson = False) -> None:
     """Check settings, disk, database, model and platforms. Exits 1 on a failure."""
     from hearth.cli import upkeep
 
@@ -59,6 +64,55 @@ def setup() -> None:
     upkeep.setup()
 
 
+@app.command("import")
+def import_(
+    path: Annotated[
+        Path, typer.Argument(help="A chat export, a message file, a document, or a folder or zip of them.")
+    ],
+    channel: Annotated[str | None, typer.Option(help="Where documents go; a local #general by default.")] = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Return only when all of it is embedded.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Add history or documents to memory. Run it again to resume. Exits 1 if something was left out."""
+    from hearth.cli import transfer
+
+    transfer.import_(path, channel, wait, as_json)
+
+
+@app.command()
+def export(
+    channel: Annotated[str | None, typer.Option(help="Only this channel.")] = None,
+    form: Annotated[
+        Literal["jsonl", "csv"] | None, typer.Option("--format", help="jsonl, or as --output ends.")
+    ] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Instead of standard output.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write out what hearth remembers. JSON Lines import again, whole."""
+    from hearth.cli import transfer
+
+    is_csv = form == "csv" or (form is None and not as_json and output is not None and output.suffix.lower() == ".csv")
+    transfer.export(channel, is_csv, output)
+
+
+@app.command()
+def transcribe(path: Path, as_json: AsJson = False) -> None:
+    """Print what is said in an audio file. Needs the `voice` extra."""
+    from hearth.cli import transfer
+
+    transfer.transcribe(path, as_json)
+
+
+@app.command()
+def forget(
+    user: Annotated[str, typer.Option(help="The platform's id for a person, or their name.")], yes: Yes = False
+) -> None:
+    """Erase all that a person has said, in every channel, and all that was derived from it."""
+    from hearth.cli import curating
+
+    curating.forget_person(user, yes)
+
+
 def main() -> None:
     for name, platform in platforms().items():
         app.add_typer(platform.commands, name=name)
@@ -66,3 +120,9 @@ def main() -> None:
         app(prog_name="hearth")
     except HearthError as error:
         sys.exit(f"hearth: {error}")
+    except OSError as error:
+        if error.filename is None:
+            raise
+        sys.exit(
+            f"hearth: Cannot use {error.filename}: {error.strerror}. Check the path, HEARTH_HOME and HEARTH_CACHE."
+        )

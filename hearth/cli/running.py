@@ -5,7 +5,7 @@ import gc
 import os
 import socket
 import sys
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 import structlog
@@ -16,8 +16,13 @@ from hearth.cli import loop
 from hearth.concurrency import cancel, until_first_ends
 from hearth.doctor import misspelt_settings
 from hearth.errors import HearthError
+from hearth.governance import policy
+from hearth.memory import ranker
+from hearth.memory.directory import DEFAULT_CHANNEL, LOCAL, Directory, only_one
+from hearth.memory.text import secret_scanner
 from hearth.plugins import platforms
 from hearth.settings import Settings, read
+from hearth.storage.database import Database
 from hearth.wiring import Hearth, configured_adapters, open_hearth
 from hearth_adapters.local import LocalAdapter
 from hearth_admin import server
@@ -36,24 +41,39 @@ def serve() -> None:
         where = f"Settings go in a file named .env. The hearth command is {os.path.relpath(sys.argv[0])}.\n"
         print("No platform is connected yet.", *steps, where, sep="\n", file=sys.stderr)
         if sys.stdin.isatty() and sys.stdout.isatty():
-            return _chat(settings, LocalAdapter("general", os.environ.get("USER", "you")), listener)
+            return _chat(settings, LocalAdapter(DEFAULT_CHANNEL, os.environ.get("USER", "you")), listener)
     logs.configure(settings.log_level)
     return loop.run(_run(settings, adapters, listener, GRACE), exit_code_on_signal=0)
 
 
-def chat(channel: str, user: str) -> None:
-    _chat(read(Settings), LocalAdapter(channel, user), None)
+def chat(channel: str | None, user: str) -> None:
+    _chat(read(Settings), LocalAdapter(channel or DEFAULT_CHANNEL, user), None, named=channel is not None)
 
 
-def _chat(settings: Settings, adapter: LocalAdapter, listener: socket.socket | None) -> None:
+def _chat(settings: Settings, adapter: LocalAdapter, listener: socket.socket | None, *, named: bool = False) -> None:
+    async def grant(database: Database) -> None:
+        """Asked for a platform's channel, the terminal reads its memory, and writes to a local one of the same name."""
+        directory, name = Directory(database), adapter.channel.id
+        elsewhere = [found for found in await directory.for_operator(name) if named and found[0].platform != LOCAL]
+        sources = [only_one(name, elsewhere)[1]] if elsewhere else []
+        await policy.set_grants(database, await directory.scope(adapter.channel), sources)
+
     logs.configure(settings.log_level if "log_level" in settings.model_fields_set else "error")
-    loop.run(_run(settings, [adapter], listener, grace=0), exit_code_on_signal=0)
+    loop.run(_run(settings, [adapter], listener, 0, grant), exit_code_on_signal=0)
 
 
-async def _run(settings: Settings, adapters: Sequence[Adapter], listener: socket.socket | None, grace: float) -> None:
+async def _run(
+    settings: Settings,
+    adapters: Sequence[Adapter],
+    listener: socket.socket | None,
+    grace: float,
+    prepare: Callable[[Database], Awaitable[None]] | None = None,
+) -> None:
     for finding in misspelt_settings():
         print(f"hearth: {finding.detail} {finding.fix}", file=sys.stderr)
     async with open_hearth(settings, adapters) as hearth:
+        if prepare:
+            await prepare(hearth.parts.database)
         await _warm_up(hearth)
         jobs = [hearth.run()]
         if listener:
@@ -70,8 +90,10 @@ async def _run(settings: Settings, adapters: Sequence[Adapter], listener: socket
 
 async def _warm_up(hearth: Hearth) -> None:
     try:
-        await hearth.embedder.load()
+        await hearth.parts.embedder.load()
     except HearthError as error:
         print(f"hearth: {error}", file=sys.stderr)
+    secret_scanner()
+    ranker.shipped()
     # Imports leave a million objects that every full collection would walk, in the middle of someone's answer.
     gc.freeze()

@@ -8,7 +8,7 @@ import typer
 from hearth import logs
 from hearth.cli import loop
 from hearth.doctor import examine
-from hearth.memory.embedder import Embedder
+from hearth.memory.embedder import embedder_for
 from hearth.settings import Settings, read
 from hearth.storage import programs
 
@@ -38,7 +38,7 @@ def setup() -> None:
     async def fetch() -> None:
         if not settings.database_url:
             await programs.postgres(settings.cache)
-        await Embedder(settings.cache).load()
+        await embedder_for(settings).load()
 
     logs.configure("error")
     loop.run(fetch())

@@ -14,15 +14,15 @@ RECORD = text("""
 
 
 async def record(
-    transaction: Queries, action: str, channel: Channel, actor: str, message: str, **detail: object
+    transaction: Queries, action: str, channel: Channel | None, actor: str, message: str | None, **detail: object
 ) -> None:
     """Write it in the transaction that does the deed. `detail` takes ids, counts and digests, never message text."""
     await transaction.run(
         RECORD,
         action=action,
-        platform=channel.platform,
-        workspace=channel.workspace,
-        channel=channel.id,
+        platform=channel and channel.platform,
+        workspace=channel and channel.workspace,
+        channel=channel and channel.id,
         actor=actor,
         message=message,
         detail=json.dumps(detail),

@@ -5,36 +5,63 @@ from typing import Any
 
 from sqlalchemy import Row, text
 
+from hearth.errors import HearthError
 from hearth.events import Channel, Person
 from hearth.governance import policy
 from hearth.governance.policy import Scope
 from hearth.memory.text import storable
 from hearth.storage.database import Database
 
+LOCAL = "local"  # the platform of the terminal's channels, and of those imported from a file that names none
+DEFAULT_CHANNEL = "general"
+MOST_PEOPLE_CACHED = 50_000
+
+# A message file does not say which platform a channel is on, until the channel turns up there.
+ADOPT_IMPORTED = text(f"""
+    UPDATE channels SET platform = :platform WHERE platform = '{LOCAL}' AND external_id = :id AND imported
+      AND NOT EXISTS (SELECT FROM channels WHERE platform = :platform AND external_id = :id)
+""")
 SAVE_CHANNEL = text("""
     WITH workspace AS (
         INSERT INTO workspaces (platform, external_id) VALUES (:platform, :workspace)
         ON CONFLICT (platform, external_id) DO UPDATE SET platform = excluded.platform RETURNING id
     )
-    INSERT INTO channels AS c (workspace_id, platform, external_id, name, kind, threaded, first_seen_at)
-    SELECT id, :platform, :id, :name, :kind, :threaded, :now FROM workspace
+    INSERT INTO channels AS c (workspace_id, platform, external_id, name, kind, threaded, first_seen_at, imported)
+    SELECT id, :platform, :id, :name, :kind, :threaded, :now, :imported FROM workspace
     ON CONFLICT (platform, external_id) DO UPDATE
     SET workspace_id = excluded.workspace_id, name = coalesce(excluded.name, c.name), kind = excluded.kind,
-        threaded = excluded.threaded
+        threaded = excluded.threaded, imported = false,
+        first_seen_at = CASE WHEN c.imported THEN excluded.first_seen_at ELSE c.first_seen_at END
     RETURNING id, workspace_id
 """)
 SAVE_PERSON = text("""
-    INSERT INTO people AS p (workspace_id, external_id, name, is_bot) VALUES (:workspace, :id, :name, :is_bot)
-    ON CONFLICT (workspace_id, external_id) DO UPDATE
-    SET name = coalesce(excluded.name, p.name), is_bot = excluded.is_bot
+    INSERT INTO people AS p (external_id, name, is_bot) VALUES (:id, :name, :is_bot)
+    ON CONFLICT (external_id) DO UPDATE SET
+        name = CASE WHEN NOT :imported THEN coalesce(excluded.name, p.name)
+                    WHEN p.forgotten_until IS NULL THEN coalesce(p.name, excluded.name) ELSE p.name END,
+        is_bot = CASE WHEN :imported THEN p.is_bot ELSE excluded.is_bot END
     RETURNING id
 """)
-FIND_CHANNEL = text("SELECT id, workspace_id FROM channels WHERE platform = :platform AND external_id = :id")
 # For queries that join `channels c` and `workspaces w`, and read the result with `channel_from`.
 CHANNEL_COLUMNS = "c.platform, w.external_id AS workspace, c.external_id AS channel, c.name, c.kind, c.threaded"
+CHANNELS = f"SELECT c.id, c.workspace_id, {CHANNEL_COLUMNS} FROM channels c JOIN workspaces w ON w.id = c.workspace_id"
+CHANGE_ID = text("""
+    UPDATE channels SET external_id = :new WHERE platform = :platform AND external_id = :old
+      AND NOT EXISTS (SELECT FROM channels WHERE platform = :platform AND external_id = :new)
+""")
+FIND_CHANNEL = text("SELECT id, workspace_id FROM channels WHERE platform = :platform AND external_id = :id")
+SAME_ID = text(f"""
+    {CHANNELS} WHERE c.external_id = :id AND (c.platform = :platform OR :platform = '{LOCAL}')
+    ORDER BY c.platform = '{LOCAL}'
+""")
 LIVELIEST_FIRST = text(f"""
-    SELECT {CHANNEL_COLUMNS} FROM channels c JOIN workspaces w ON w.id = c.workspace_id WHERE c.platform = :platform
-    ORDER BY (SELECT max(sent_at) FROM messages WHERE channel_id = c.id) DESC NULLS LAST
+    {CHANNELS} WHERE c.platform = :platform AND NOT c.imported
+    ORDER BY (SELECT max(sent_at) FROM entries WHERE channel_id = c.id) DESC NULLS LAST
+""")
+NAMED = text(f"""
+    {CHANNELS} WHERE CAST(:name AS text) IS NULL OR :name IN (c.external_id, c.platform || ':' || c.external_id)
+        OR lower(c.name) = lower(ltrim(:name, '#'))
+    ORDER BY c.id
 """)
 
 
@@ -42,29 +69,41 @@ def channel_from(row: Row[*tuple[Any, ...]]) -> Channel:
     return Channel(row.platform, row.workspace, row.channel, row.name, row.kind, row.threaded)
 
 
-class Directory:
-    """Writes a row when it first sees someone or something, and again when they change."""
+def local_channel(name: str) -> Channel:
+    return Channel(LOCAL, LOCAL, name, name, "public", threaded=True)
 
-    def __init__(self, database: Database) -> None:
+
+class Directory:
+    """Writes a row when it first sees someone or something, and again when they change.
+
+    What an import says is older than what a platform said, so with `importing` it only fills gaps.
+    """
+
+    def __init__(self, database: Database, *, importing: bool = False) -> None:
         self._database = database
+        self._importing = importing
         self._channels: dict[tuple[str, str], tuple[Channel, Scope]] = {}
-        self._people: dict[tuple[int, str], tuple[Person, int]] = {}
+        self._people: dict[str, tuple[Person, int]] = {}
 
     async def scope(self, channel: Channel) -> Scope:
         known = self._channels.get((channel.platform, channel.id))
         if known and known[0] == channel:
             return known[1]
-        [row] = await self._database.run(
-            SAVE_CHANNEL,
-            platform=channel.platform,
-            workspace=channel.workspace,
-            id=channel.id,
-            name=channel.name and storable(channel.name),
-            kind=channel.kind,
-            threaded=channel.threaded,
-            now=datetime.now(UTC),
-        )
-        scope = policy.within_channel(row.id, row.workspace_id)
+        key = {"platform": channel.platform, "id": channel.id}
+        rows = await self._database.run(SAME_ID, **key) if self._importing else []
+        if not rows:
+            await self._database.run(ADOPT_IMPORTED, **key)
+            rows = await self._database.run(
+                SAVE_CHANNEL,
+                **key,
+                workspace=channel.workspace,
+                name=channel.name and storable(channel.name),
+                kind=channel.kind,
+                threaded=channel.threaded,
+                now=datetime.now(UTC),
+                imported=self._importing,
+            )
+        scope = policy.within_channel(rows[0].id, rows[0].workspace_id)
         self._channels[channel.platform, channel.id] = channel, scope
         return scope
 
@@ -72,16 +111,40 @@ class Directory:
         rows = await self._database.run(FIND_CHANNEL, platform=platform, id=channel_id)
         return policy.within_channel(*rows[0]) if rows else None
 
+    async def change_id(self, platform: str, old: str, new: str) -> None:
+        await self._database.run(CHANGE_ID, platform=platform, old=old, new=new)
+        self._channels.pop((platform, old), None)
+
     async def channels(self, platform: str) -> list[Channel]:
         return [channel_from(row) for row in await self._database.run(LIVELIEST_FIRST, platform=platform)]
 
-    async def person_id(self, scope: Scope, person: Person) -> int:
-        known = self._people.get((scope.workspace_id, person.id))
+    async def for_operator(self, name: str | None = None) -> list[tuple[Channel, Scope]]:
+        """The channels with this id or name, or all. Whoever runs hearth's commands has the database anyway."""
+        rows = await self._database.run(NAMED, name=name and storable(name))
+        return [(channel_from(row), policy.within_channel(row.id, row.workspace_id)) for row in rows]
+
+    async def one_for_operator(self, name: str) -> tuple[Channel, Scope]:
+        found = await self.for_operator(name)
+        if not found:
+            raise HearthError(f"There is no channel {name}.", "`hearth memory status` lists them.")
+        return only_one(name, found)
+
+    async def person_id(self, person: Person) -> int:
+        known = self._people.get(person.id)
         if known and known[0] == person:
             return known[1]
         name = person.name and storable(person.name)
         [row] = await self._database.run(
-            SAVE_PERSON, workspace=scope.workspace_id, id=person.id, name=name, is_bot=person.is_bot
+            SAVE_PERSON, id=person.id, name=name, is_bot=person.is_bot, imported=self._importing
         )
-        self._people[scope.workspace_id, person.id] = person, row.id
+        if len(self._people) >= MOST_PEOPLE_CACHED:
+            self._people.clear()
+        self._people[person.id] = person, row.id
         return int(row.id)
+
+
+def only_one(name: str, found: list[tuple[Channel, Scope]]) -> tuple[Channel, Scope]:
+    if len(found) > 1:
+        choices = ", ".join(f"{channel.platform}:{channel.id}" for channel, _ in found)
+        raise HearthError(f"More than one channel is called {name}.", f"Name one of these: {choices}.")
+    return found[0]

@@ -1,7 +1,9 @@
-"""Embeds stored messages in the background."""
+"""Embeds stored entries in the background. One process does it at a time, and its model is the one in force."""
 
 import asyncio
 import json
+import time
+from dataclasses import dataclass
 
 import structlog
 from sqlalchemy import text
@@ -9,32 +11,93 @@ from sqlalchemy import text
 from hearth.concurrency import backoff
 from hearth.errors import HearthError
 from hearth.memory.embedder import Embedder
-from hearth.storage.database import Database
+from hearth.storage.database import Database, DatabaseDown, Queries
+from hearth.storage.presence import OWNER_IS_GONE
 
 log = structlog.get_logger()
 
+TAKE_CHARGE = text(f"UPDATE embedder SET owner = :owner WHERE owner IS NULL OR {OWNER_IS_GONE} RETURNING model")
+SET_MODEL = text("UPDATE embedder SET model = :model WHERE owner = :owner")
+DROP_VECTORS = text("UPDATE embeddings SET vector = NULL, signs = NULL WHERE signs IS NOT NULL")
 WAITING = text("""
-    SELECT e.id, m.text FROM embeddings e JOIN messages m ON m.id = e.message_id
-    WHERE e.vector IS NULL ORDER BY e.id DESC LIMIT 64
+    SELECT e.id, concat_ws(': ', coalesce(m.title, p.name), m.text) AS text
+    FROM embeddings e JOIN entries m ON m.id = e.entry_id JOIN people p ON p.id = m.author_id
+    WHERE e.signs IS NULL ORDER BY e.id DESC LIMIT 64
 """)
 FILL = text("""
-    UPDATE embeddings e SET vector = CAST(given.vector AS halfvec)
-    FROM unnest(CAST(:ids AS bigint[]), CAST(:vectors AS text[])) AS given (id, vector) WHERE e.id = given.id
+    UPDATE embeddings e
+    SET vector = CAST(given.vector AS halfvec), signs = binary_quantize(CAST(given.vector AS halfvec))
+    FROM unnest(CAST(:ids AS bigint[]), CAST(:vectors AS text[])) AS given (id, vector)
+    WHERE e.id = given.id AND e.id = ANY(:ids) AND EXISTS (SELECT FROM embedder WHERE owner = :owner FOR SHARE)
 """)
+PROGRESS = text("""
+    SELECT model, owner, (SELECT count(*) FROM embeddings WHERE signs IS NOT NULL),
+           (SELECT count(*) FROM embeddings WHERE signs IS NULL) FROM embedder
+""")
+# Scanning signs is quick only while their pages are marked all-visible.
+TIDY = text("VACUUM (ANALYZE) embeddings, entries")
+TIDY_AFTER = 2000  # entries
+REPORT_EVERY = 30  # seconds
 
 
-async def keep_embedding(database: Database, embedder: Embedder) -> None:
-    failures = 0
+@dataclass(frozen=True)
+class Progress:
+    model: str | None
+    owner: int | None
+    embedded: int
+    waiting: int
+
+
+async def progress(queries: Queries) -> Progress:
+    return Progress(*(await queries.run(PROGRESS))[0])
+
+
+async def keep_embedding(database: Database, embedder: Embedder, owner: int, *, give_up: bool = False) -> None:
+    """With `give_up`, a failing embedder raises instead of being tried again later."""
+    while not (in_charge := await database.run(TAKE_CHARGE, owner=owner)):  # noqa: ASYNC110 - another process has it
+        await asyncio.sleep(1)
+    model, failures = in_charge[0].model, 0
     while True:
         try:
             await embedder.load()
-            while waiting := await database.run(WAITING):
-                vectors = await embedder.messages([row.text for row in waiting])
-                await database.run(FILL, ids=[row.id for row in waiting], vectors=list(map(json.dumps, vectors)))
+            if model != embedder.name:
+                await _switch(database, embedder, owner)
+                model = embedder.name
+            await _catch_up(database, embedder, owner)
             failures = 0
             await asyncio.sleep(1)
+        except DatabaseDown:
+            raise
         except HearthError as error:
+            if give_up:
+                raise
             failures += 1
             if failures == 1:
                 log.warning("embedding.paused", error=error)
             await asyncio.sleep(4 * backoff(failures, longest=150))
+
+
+async def _switch(database: Database, embedder: Embedder, owner: int) -> None:
+    await embedder.entries(["test"])  # a mistyped name must not cost the vectors that there are
+    log.info("embedding.switching", model=embedder.name)
+    async with database.transaction() as transaction:
+        await transaction.run(SET_MODEL, model=embedder.name, owner=owner)
+        await transaction.run(DROP_VECTORS)
+
+
+async def _catch_up(database: Database, embedder: Embedder, owner: int) -> None:
+    done, reported = 0, time.monotonic()
+    while waiting := await database.run(WAITING):
+        vectors = [json.dumps([round(x, 5) for x in one]) for one in await embedder.entries([w.text for w in waiting])]
+        await database.run(FILL, ids=[row.id for row in waiting], vectors=vectors, owner=owner)
+        done += len(waiting)
+        if time.monotonic() - reported > REPORT_EVERY:
+            reported, state = time.monotonic(), await progress(database)
+            log.info("embedding.progress", embedded=state.embedded, waiting=state.waiting)
+    await tidy(database, after=done)
+
+
+async def tidy(database: Database, after: int) -> None:
+    """After so many entries were written. Autovacuum would get to it, but a command may end before it does."""
+    if after >= TIDY_AFTER:
+        await database.run(TIDY)

@@ -1,47 +1,73 @@
-"""Reads messages by their place and time."""
+"""Reads entries by their place and time."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Row, text
 
-from hearth.events import File
+from hearth.events import File, Person
 from hearth.governance.policy import Scope
 from hearth.storage.database import Queries
 
 THREAD_LENGTH = 60
 RECENT_LENGTH = 20
+SUMMARY_ID = "hearth:summary"
 
-# For queries that join `messages m` and `people p`, and read the result with `remembered_from`.
-MESSAGE_COLUMNS = """
-    m.id AS key, m.external_id AS id, m.thread, p.external_id AS author_id, coalesce(p.name, p.external_id) AS author,
-    p.is_bot, m.own, m.addressed, m.text, nullif(m.files, '[]') AS files, m.sent_at
+# For queries that join `entries m` and `people p`, and read the result with `remembered_from`.
+ENTRY_COLUMNS = """
+    m.id AS key, m.channel_id, m.revision, m.kind, m.external_id AS id, m.thread, p.external_id AS author_id,
+    coalesce(p.name, p.external_id) AS author, p.is_bot, m.own, m.addressed, m.sent_at, m.text, m.title,
+    m.origin, nullif(m.tags, '{}') AS tags, nullif(m.files, '[]') AS files
 """
+ENTRIES = f"SELECT {ENTRY_COLUMNS} FROM entries m JOIN people p ON p.id = m.author_id"
 # Later questions to hearth are left out: each gets an answer of its own.
 VISIBLE = "channel_id = :channel AND text <> '' AND NOT (addressed AND sent_at > :asked_at)"
 SURROUNDINGS = text(f"""
-    SELECT {MESSAGE_COLUMNS} FROM messages m JOIN people p ON p.id = m.author_id
-    WHERE m.id = ANY(ARRAY(
-        (SELECT id FROM messages WHERE {VISIBLE} AND external_id = :thread)
+    {ENTRIES} WHERE m.text <> '' AND m.id = ANY(ARRAY(
+        (SELECT id FROM entries WHERE channel_id = :channel AND external_id IN (:thread, '{SUMMARY_ID}'))
         UNION ALL
-        (SELECT id FROM messages WHERE {VISIBLE} AND thread = :thread
+        (SELECT id FROM entries WHERE {VISIBLE} AND coalesce(thread, '') = :thread
          ORDER BY sent_at DESC, id DESC LIMIT {THREAD_LENGTH})
         UNION ALL
-        (SELECT id FROM messages WHERE {VISIBLE} ORDER BY sent_at DESC, id DESC LIMIT {RECENT_LENGTH})
+        (SELECT id FROM entries WHERE {VISIBLE} AND kind = 'message'
+         ORDER BY sent_at DESC, id DESC LIMIT {RECENT_LENGTH})
     ))
     ORDER BY m.sent_at, m.id
 """)
-LIVE_THREADS = text("""
-    SELECT DISTINCT thread FROM messages WHERE channel_id = :channel AND sent_at > :since AND thread IS NOT NULL
+BY_ID = text(f"{ENTRIES} WHERE m.channel_id = :channel AND m.external_id = ANY(:ids) AND NOT m.deleted ORDER BY m.id")
+HAS = text("SELECT 1 FROM entries WHERE channel_id = :channel AND external_id = :id")
+TALK = text(f"""
+    {ENTRIES} WHERE m.channel_id = :channel AND m.kind = 'message' AND m.terms IS NOT NULL AND m.sent_at >= :since
+      AND (CAST(:thread AS text) IS NULL OR :thread IN (m.thread, m.external_id))
+    ORDER BY m.sent_at DESC, m.id DESC LIMIT :limit
 """)
+LIVE_THREADS = text("""
+    SELECT thread FROM entries
+    WHERE channel_id = :channel AND sent_at > :since AND thread IS NOT NULL AND kind = 'message' AND NOT deleted
+    GROUP BY thread ORDER BY max(sent_at) DESC
+""")
+HOLDINGS = text("""
+    SELECT count(*) FILTER (WHERE kind = 'message') AS messages, count(*) FILTER (WHERE kind = 'memory') AS memories,
+           count(DISTINCT thread) FILTER (WHERE kind = 'passage') AS files,
+           (SELECT count(*) FROM embeddings e
+            WHERE signs IS NULL AND e.channel_id = :channel) AS not_embedded,
+           (SELECT extract(day FROM retention)::int FROM channels WHERE id = :channel) AS retention_days
+    FROM entries WHERE channel_id = :channel AND text <> ''
+""")
+# The locks hold off an erasure until the transaction ends, by when it can see what was derived.
+REVISIONS = text("SELECT id, revision, deleted FROM entries WHERE id = ANY(:keys) ORDER BY id FOR SHARE")
 
 
 @dataclass(frozen=True, slots=True)
 class Remembered:
-    """A stored message. `key` is hearth's id for it, and the other ids are the platform's."""
+    """A stored entry. `key` and `channel_id` are hearth's ids, and the others are the platform's."""
 
     key: int
+    channel_id: int
+    revision: int
+    kind: str  # message, document, passage, memory or summary
     id: str
     thread: str | None
     author_id: str
@@ -49,34 +75,73 @@ class Remembered:
     is_bot: bool
     own: bool
     addressed: bool
-    text: str
-    files: tuple[File, ...]
     sent_at: datetime
+    text: str
+    title: str | None = None  # a passage's file, or a memory's category
+    origin: list[str | None] | None = None  # the thread and id of the message that it came from
+    tags: tuple[str, ...] = ()
+    files: tuple[File, ...] = ()
+
+    @property
+    def speaker(self) -> Person:
+        return Person(self.author_id, self.author if self.author != self.author_id else None, self.is_bot)
 
 
 def remembered_from(row: Row[*tuple[Any, ...]]) -> Remembered:
-    key, external_id, thread, author_id, author, is_bot, own, addressed, body, files, sent_at = row[:11]
-    attached = tuple(File(**file) for file in files or ())
-    return Remembered(key, external_id, thread, author_id, author, is_bot, own, addressed, body, attached, sent_at)
+    return Remembered(*row[:15], tuple(row.tags or ()), tuple(File(**file) for file in row.files or ()))  # type: ignore[call-arg]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Surroundings:
-    """Both oldest first, and without the question itself."""
+    """The lists are oldest first, and without the question itself."""
 
     thread: list[Remembered]
     recent: list[Remembered]
+    summary: Remembered | None = None
 
 
 async def surroundings(queries: Queries, scope: Scope, question: Remembered, thread: str | None) -> Surroundings:
-    """The first and the latest posts of the question's thread, and the latest talk elsewhere in its channel."""
+    """The first and the latest posts of the question's thread, the latest other talk, and the channel's summary."""
     rows = await queries.run(SURROUNDINGS, channel=scope.channel_id, thread=thread, asked_at=question.sent_at)
     found = Surroundings([], [])
-    for message in map(remembered_from, rows):
-        if message.key != question.key:
-            (found.thread if thread and thread in (message.id, message.thread) else found.recent).append(message)
+    for entry in map(remembered_from, rows):
+        if entry.kind == "summary":
+            found.summary = entry
+        elif entry.key != question.key:
+            (found.thread if thread and thread in (entry.id, entry.thread) else found.recent).append(entry)
     return found
 
 
+async def by_id(queries: Queries, scope: Scope, ids: Iterable[str]) -> list[Remembered]:
+    return [remembered_from(row) for row in await queries.run(BY_ID, channel=scope.channel_id, ids=list(ids))]
+
+
+async def has(queries: Queries, scope: Scope, entry_id: str) -> bool:
+    """Whether it is stored, or has been erased."""
+    return bool(await queries.run(HAS, channel=scope.channel_id, id=entry_id))
+
+
+async def talk(queries: Queries, scope: Scope, since: datetime, thread: str | None, limit: int) -> list[Remembered]:
+    """The latest of what people said in a thread, or anywhere in the channel, oldest first."""
+    rows = await queries.run(TALK, channel=scope.channel_id, since=since, thread=thread, limit=limit)
+    return [remembered_from(row) for row in reversed(rows)]
+
+
 async def live_threads(queries: Queries, scope: Scope, since: datetime) -> list[str]:
+    """The liveliest first."""
     return [row.thread for row in await queries.run(LIVE_THREADS, channel=scope.channel_id, since=since)]
+
+
+async def holdings(queries: Queries, scope: Scope) -> dict[str, int | None]:
+    return (await queries.run(HOLDINGS, channel=scope.channel_id))[0]._asdict()
+
+
+async def changed_since_read(transaction: Queries, entries: Iterable[Remembered]) -> list[tuple[Remembered, bool]]:
+    """Call it in the transaction that stores something derived from these. Each comes with whether it is gone."""
+    by_key = {entry.key: entry for entry in entries}
+    now = {row.id: row for row in await transaction.run(REVISIONS, keys=list(by_key))}
+    return [
+        (entry, key not in now or now[key].deleted)
+        for key, entry in by_key.items()
+        if key not in now or now[key].revision != entry.revision
+    ]

@@ -1,82 +1,139 @@
-"""Finds a channel's messages by keyword and by meaning."""
+"""The one search. Postgres picks candidates, a fitted model scores them, and a few rules choose among them."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime
 
-from sqlalchemy import text
+import numpy as np
 
 from hearth.governance.policy import Scope
+from hearth.memory import candidates, memories, ranker
 from hearth.memory.embedder import Embedder
-from hearth.memory.recall import MESSAGE_COLUMNS, Remembered, remembered_from
-from hearth.memory.text import storable
+from hearth.memory.query import read_query
+from hearth.memory.recall import Remembered, remembered_from
+from hearth.memory.signals import AnyRow, Signals, measure
 from hearth.storage.database import Database
 
-LONGEST_QUERY = 1000  # characters
-
-# A keyword counts by its rarity in the channel, as in BM25, and any one is enough: Postgres's own query parsers demand
-# them all. Vectors are compared exactly, because an approximate index can miss a small channel in a large database.
-# Both scores run from 0 to 1. hearth's own answers are not evidence, and questions put to it count for little.
-SEARCH = text(rf"""
-    WITH matches AS (
-        SELECT m.id, length(m.words) AS size, count(*) OVER (PARTITION BY term) AS messages_with_term
-        FROM unnest(tsvector_to_array(to_tsvector('english', :query))) AS term, LATERAL (
-            SELECT id, words FROM messages WHERE channel_id = :channel AND NOT own AND id <> :asking
-              AND words @@ CAST('''' || replace(replace(term, '\', '\\'), '''', '''''') || '''' AS tsquery)
-            OFFSET 0
-        ) m
-    ), by_keyword AS (
-        SELECT id, sum(ln(1 + 200.0::float8 / messages_with_term)) / (1 + 0.01::float8 * size) AS score
-        FROM matches GROUP BY id, size ORDER BY score DESC, id DESC LIMIT 50
-    ), by_meaning AS (
-        SELECT message_id AS id, -(vector <#> (SELECT CAST(CAST(:vector AS real[]) AS halfvec))) AS score
-        FROM embeddings WHERE channel_id = :channel AND vector IS NOT NULL AND message_id <> :asking
-          AND CAST(:vector AS real[]) IS NOT NULL
-        ORDER BY score DESC LIMIT 50
-    ), candidates AS (
-        SELECT id, coalesce(k.score / max(k.score) OVER (), 0) + coalesce(v.score, 0) AS score
-        FROM by_keyword k FULL JOIN by_meaning v USING (id) WHERE k.id IS NOT NULL OR v.score > 0.25
-    ), best AS (
-        SELECT id, m.thread, m.external_id, m.sent_at,
-               score * CASE WHEN m.addressed AND m.text LIKE '%?%' THEN 0.3 ELSE 1 END AS score
-        FROM candidates, LATERAL (SELECT thread, external_id, sent_at, addressed, text FROM messages
-                                  WHERE id = candidates.id OFFSET 0) m
-        ORDER BY score DESC, id DESC LIMIT :limit
-    )
-    SELECT {MESSAGE_COLUMNS}, best.id AS hit FROM best, LATERAL (
-        SELECT best.id
-        UNION
-        (SELECT id FROM messages WHERE channel_id = :channel AND thread = coalesce(best.thread, best.external_id)
-           AND sent_at > best.sent_at AND NOT own AND NOT addressed AND text <> '' ORDER BY sent_at LIMIT 2)
-        UNION
-        (SELECT id FROM messages WHERE channel_id = :channel AND thread IS NULL AND best.thread IS NULL
-           AND sent_at > best.sent_at AND sent_at < best.sent_at + interval '1 hour'
-           AND NOT own AND NOT addressed AND text <> '' ORDER BY sent_at LIMIT 1)
-    ) shown, LATERAL (SELECT * FROM messages WHERE id = shown.id OFFSET 0) m JOIN people p ON p.id = m.author_id
-    ORDER BY best.score DESC, best.id DESC, m.id <> best.id, m.sent_at
-""")
+MOST_HITS = 100
+LEAST_SIMILARITY = 0.25  # with no keyword in or around it either, an entry has nothing to do with the query
+NOTE_KEYWORDS, NOTE_SIMILARITY = 0.4, 0.5  # a note that matches this well comes before all else
+ALIKE = 0.8  # the share of their terms that near-duplicates have in common
+MOST_ALIKE = 3
+FULL = "below the limit"
 
 
 @dataclass(frozen=True)
 class Hit:
-    message: Remembered
-    followed_by: list[Remembered]  # what matches is often a question, and its answer comes next
+    entry: Remembered
+    score: float
+    matches: bool = True  # by its own words, meaning or date, and not only by its neighbours'
+    signals: dict[str, float] = field(default_factory=dict)  # filled in by `explain`
+    dropped: str | None = None  # why, likewise
+    answer: Remembered | None = None  # what was said next, if the entry is a question
+    superseded_by: Remembered | None = None
+
+
+@dataclass(slots=True, eq=False)
+class _Candidate:
+    signals: Signals
+    place: int
+    score: float
+    dropped: str | None = None
+
+    @property
+    def row(self) -> AnyRow:
+        return self.signals.rows[self.place]
+
+    def signal(self, name: str) -> float:
+        return float(self.signals.columns[name][self.place])
+
+    def standing(self) -> tuple[int, float]:
+        row, tier = self.row, 0
+        if row.kind == "memory" and not row.is_bot:
+            tier = self.signal("keywords") >= NOTE_KEYWORDS or (row.similarity or 0) >= NOTE_SIMILARITY
+        elif row.addressed and "?" in row.text:
+            tier = -1  # an earlier question to hearth matches this one well, and answers nothing
+        return tier, self.score
+
+    def matches(self) -> bool:
+        reasons = ("keywords", "names_in_text", "speaker", "date_within")
+        return (self.row.similarity or 0) >= LEAST_SIMILARITY or any(map(self.signal, reasons))
+
+    def is_related(self) -> bool:
+        return self.matches() or self.signal("keywords_conversation") > 0
+
+    def is_like(self, other: "_Candidate") -> bool:
+        mine, theirs = set(self.row.terms), other.row.terms
+        shared = len(mine.intersection(theirs))
+        return bool(self.row.shape == other.row.shape or shared >= ALIKE * (len(mine) + len(theirs) - shared))
+
+    def says_the_same_as(self, other: "_Candidate") -> bool:
+        return bool(self.row.text == other.row.text and self.row.author_id == other.row.author_id)
+
+    def hit(self, *, explained: bool) -> Hit:
+        rows, after = self.signals.rows, self.place + 1
+        replied = after < len(rows) and self.signals.conversation[after] == self.signals.conversation[self.place]
+        answer = remembered_from(rows[after]) if replied and self.signal("asks") and not self.row.addressed else None
+        signals = {name: round(self.signal(name), 3) for name in self.signals.columns} if explained else {}
+        return Hit(remembered_from(self.row), self.score, self.matches(), signals, self.dropped, answer)
 
 
 class Search:
-    def __init__(self, database: Database, embedder: Embedder) -> None:
+    def __init__(self, database: Database, embedder: Embedder, rankers: dict[str, ranker.Ranker] | None = None) -> None:
         self._database = database
         self._embedder = embedder
+        self._rankers = rankers
 
-    async def __call__(self, scope: Scope, query: str, *, limit: int = 10, asking: int = 0) -> list[Hit]:
-        """Best first. `asking` is the key of a message that must not find itself."""
-        query = storable(query[:LONGEST_QUERY])
-        vector = await self._embedder.query(query)
-        rows = await self._database.run(
-            SEARCH, channel=scope.channel_id, query=query, vector=vector, limit=limit, asking=asking
-        )
-        hits: list[Hit] = []
-        for row in rows:
-            if row.key == row.hit:
-                hits.append(Hit(remembered_from(row), []))
-            else:
-                hits[-1].followed_by.append(remembered_from(row))
-        return hits
+    async def __call__(
+        self, scope: Scope, query: str, *, limit: int = 10, asking: int = 0, explain: bool = False
+    ) -> list[Hit]:
+        """Best first. `asking` is the key of an entry that must not find itself. `explain` adds the dropped ones."""
+        limit, ranked = min(limit, MOST_HITS), list[_Candidate]()
+        for signals in await self.signals(scope, query, asking=asking, limit=limit):
+            scores = (self._rankers or ranker.shipped())[ranker.mode_of(signals.columns)].score(signals.columns)
+            ranked += [_Candidate(signals, place, score) for place, score in enumerate(np.round(scores, 4).tolist())]
+        ranked.sort(key=_Candidate.standing, reverse=True)
+        hits = [candidate.hit(explained=explain) for candidate in _choose(ranked, limit)]
+        hits = (await self._current_first(scope, hits))[:limit]
+        shown = {hit.entry.key for hit in hits}
+        dropped = [c for c in ranked if c.row.key not in shown] if explain else []
+        return hits + [
+            replace(candidate.hit(explained=True), dropped=candidate.dropped or FULL) for candidate in dropped
+        ]
+
+    async def signals(
+        self, scope: Scope, text: str, *, asking: int = 0, limit: int = 10, today: date | None = None
+    ) -> list[Signals]:
+        """For each readable channel that has candidates."""
+        query = read_query(text, today or datetime.now(UTC).date())
+        vector = await self._embedder.query(query.text) if query.text.strip() else None
+        found = [await candidates.fetch(self._database, one, query, vector, asking, limit) for one in scope.readable]
+        return [measure(query, one) for one in found if one.rows]
+
+    async def _current_first(self, scope: Scope, hits: list[Hit]) -> list[Hit]:
+        """Put what superseded a memory just before it, whether or not the query found that too."""
+        successors = await memories.current_versions(self._database, scope, [hit.entry for hit in hits])
+        by_key, ordered = {hit.entry.key: hit for hit in hits}, dict[int, Hit]()
+        for hit in hits:
+            if current := successors.get(hit.entry.key):
+                ordered.setdefault(current.key, by_key.get(current.key) or Hit(current, hit.score))
+            ordered.setdefault(hit.entry.key, replace(hit, superseded_by=current))
+        return list(ordered.values())
+
+
+def _choose(ranked: list[_Candidate], limit: int) -> Iterator[_Candidate]:
+    """Of near-duplicates that differ at all, the two best get in, and the latest: it may be the update."""
+    latest = {c.row.shape: c for c in sorted(ranked, key=lambda candidate: (candidate.row.sent_at, candidate.row.key))}
+    chosen: list[_Candidate] = []
+    for candidate in ranked:
+        if len(chosen) == limit:
+            return
+        twins = [other for other in chosen if candidate.is_like(other)]
+        room = MOST_ALIKE - (latest[candidate.row.shape] not in (candidate, *twins))
+        if not candidate.is_related():
+            candidate.dropped = "nothing links it to the query"
+        elif len(twins) >= room or any(candidate.says_the_same_as(twin) for twin in twins):
+            candidate.dropped = f"nearly the same as {twins[0].row.id}"
+        else:
+            chosen.append(candidate)
+            yield candidate

@@ -1,69 +1,123 @@
-"""Writes messages, their edits and their deletions."""
+"""Writes entries, their edits and their deletions. Triggers withdraw whatever was derived from a changed one."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from datetime import datetime
 
 from sqlalchemy import text
 
-from hearth.events import Message
+from hearth.events import File, Person
 from hearth.governance.policy import Scope
+from hearth.memory import terms
 from hearth.memory.directory import Directory
-from hearth.memory.text import storable
-from hearth.storage.database import Queries
+from hearth.memory.text import LONGEST_TEXT, redacted, storable
+from hearth.memory.traits import traits_of
+from hearth.storage.database import Queries, Rows
 
-# Copies arrive twice and out of order, so the latest edit wins and a tombstone beats everything. Of hearth's own
-# messages, only delivery has the say: history shows them in the platform's markup, or as unfinished drafts.
+# Copies arrive twice and out of order, so the latest edit wins and a tombstone beats everything. Nothing comes back
+# that retention or a person's erasure took. A memory stays, unless its own source goes.
 SAVE = text("""
-    INSERT INTO messages AS m
-        (channel_id, external_id, thread, author_id, text, files, addressed, own, sent_at, edited_at)
-    SELECT :channel, id, thread, author, text, files, addressed, own, sent_at, edited_at
-    FROM jsonb_to_recordset(:rows) AS given (
-        id text, thread text, author bigint, text text, files jsonb, addressed boolean, own boolean,
-        sent_at timestamptz, edited_at timestamptz
+    INSERT INTO entries AS m (
+        channel_id, external_id, kind, thread, author_id, text, title, tags, files, sources, origin, addressed, own,
+        live, sent_at, edited_at, terms, shape, traits, long_words
     )
+    SELECT :channel, given.* FROM json_to_recordset(:rows) AS given (
+        id text, kind text, thread text, author bigint, text text, title text, tags text[], files jsonb,
+        sources bigint[], origin text[], addressed boolean, own boolean, live boolean, sent_at timestamptz,
+        edited_at timestamptz, terms integer[], shape integer, traits smallint, long_words text
+    )
+    WHERE sent_at > coalesce((SELECT forgotten_until FROM people WHERE id = given.author), '-infinity')
+      AND (kind = 'memory' OR NOT EXISTS (SELECT FROM channels WHERE id = :channel AND sent_at < now() - retention))
     ON CONFLICT (channel_id, external_id) DO UPDATE
-    SET text = excluded.text, files = excluded.files, addressed = excluded.addressed, edited_at = excluded.edited_at
+    SET (text, title, tags, files, sources, addressed, edited_at, terms, shape, traits, long_words) = (
+        excluded.text, excluded.title, excluded.tags, excluded.files, coalesce(excluded.sources, m.sources),
+        excluded.addressed, excluded.edited_at, excluded.terms, excluded.shape, excluded.traits, excluded.long_words
+    )
     WHERE NOT m.deleted
-      AND CASE WHEN m.own THEN :delivered ELSE excluded.edited_at > coalesce(m.edited_at, '-infinity') END
+      AND CASE WHEN m.own THEN m.text = '' AND excluded.text <> '' AND excluded.own
+               ELSE excluded.edited_at > coalesce(m.edited_at, '-infinity') END
+    RETURNING id AS key, external_id AS id
 """)
-ERASED = "deleted = true, text = '', files = '[]'"
-DELETE = text(f"""
-    INSERT INTO messages (channel_id, external_id, deleted, sent_at)
+DELETE = text("""
+    INSERT INTO entries AS m (channel_id, external_id, deleted, sent_at)
     SELECT DISTINCT CAST(:channel AS bigint), id, true, now() FROM unnest(CAST(:ids AS text[])) AS id
-    ON CONFLICT (channel_id, external_id) DO UPDATE SET {ERASED}
+    ON CONFLICT (channel_id, external_id) DO UPDATE SET deleted = true WHERE NOT m.deleted
+    RETURNING 1
 """)
-DELETE_PLACE = text(f"""
-    UPDATE messages SET {ERASED}
+DELETE_PLACE = text("""
+    UPDATE entries SET deleted = true
     WHERE channel_id = :channel AND (CAST(:thread AS text) IS NULL OR thread = :thread) AND NOT deleted
 """)
 
 
-async def prepare(directory: Directory, scope: Scope, messages: Sequence[Message]) -> str:
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """Something to store. The fields are explained at the table `entries`."""
+
+    id: str
+    author: Person
+    text: str
+    sent_at: datetime
+    kind: str = "message"
+    thread: str | None = None
+    edited_at: datetime | None = None
+    title: str | None = None
+    tags: tuple[str, ...] = ()
+    files: tuple[File, ...] = ()
+    sources: tuple[int, ...] = ()
+    origin: tuple[str | None, str] | None = None
+    addressed: bool = False
+    own: bool = False
+    live: bool = False
+    is_evidence: bool = True  # not hearth's own words, nor a command to it
+
+
+async def prepare(directory: Directory, scope: Scope, entries: Iterable[Entry]) -> str:
     """The argument of `save`. It may write to the directory, so call it before opening a transaction."""
-    rows = {
-        message.id: {
-            "id": message.id,
-            "thread": message.thread,
-            "author": await directory.person_id(scope, message.author),
-            "text": storable(" ".join([message.text, *(f"[file: {file.name}]" for file in message.files)]).strip()),
-            "files": [{**asdict(file), "name": storable(file.name)} for file in message.files],
-            "addressed": message.addressed,
-            "own": message.own,
-            "sent_at": message.sent_at.isoformat(),
-            "edited_at": message.edited_at and message.edited_at.isoformat(),
-        }
-        for message in messages
+    latest: dict[str, Entry] = {}
+    for entry in entries:
+        known = latest.setdefault(entry.id, entry)
+        if entry.edited_at and entry.edited_at > (known.edited_at or known.sent_at):
+            latest[entry.id] = entry
+    return json.dumps([_row(scope, entry, await directory.person_id(entry.author)) for entry in latest.values()])
+
+
+def _row(scope: Scope, entry: Entry, author: int) -> dict[str, object]:
+    body, title = redacted(entry.text)[:LONGEST_TEXT], entry.title and redacted(entry.title)
+    tags = [redacted(tag) for tag in entry.tags]
+    row: dict[str, object] = {
+        "id": entry.id,
+        "kind": entry.kind,
+        "thread": entry.thread,
+        "author": author,
+        "text": body,
+        "title": title,
+        "tags": tags,
+        "files": [{**asdict(file), "name": redacted(file.name), "url": storable(file.url)} for file in entry.files],
+        "sources": entry.sources or None,
+        "origin": entry.origin,
+        "addressed": entry.addressed,
+        "own": entry.own,
+        "live": entry.live,
+        "sent_at": entry.sent_at.isoformat(),
+        "edited_at": entry.edited_at and entry.edited_at.isoformat(),
     }
-    return json.dumps([rows[key] for key in sorted(rows)])  # one locking order for every writer
+    if body and entry.is_evidence and not entry.own:
+        found = terms.index(
+            scope.channel_id, " ".join([body, title or "", *tags]), entry.author.name or "", entry.sent_at
+        )
+        row |= {"terms": found.terms, "shape": found.shape, "traits": traits_of(body), "long_words": found.long_words}
+    return row
 
 
-async def save(queries: Queries, scope: Scope, prepared: str, *, delivered: bool = False) -> None:
-    await queries.run(SAVE, channel=scope.channel_id, rows=prepared, delivered=delivered)
+async def save(queries: Queries, scope: Scope, prepared: str) -> Rows:
+    """Return the `key` and `id` of those that were new or newer."""
+    return await queries.run(SAVE, channel=scope.channel_id, rows=prepared)
 
 
-async def delete(queries: Queries, scope: Scope, ids: Sequence[str]) -> None:
-    await queries.run(DELETE, channel=scope.channel_id, ids=list(ids))
+async def delete(queries: Queries, scope: Scope, ids: Sequence[str]) -> int:
+    return len(await queries.run(DELETE, channel=scope.channel_id, ids=list(ids)))
 
 
 async def delete_place(queries: Queries, scope: Scope, thread: str | None) -> None:

@@ -47,8 +47,7 @@ class Database:
     def __init__(self, url: str) -> None:
         self.engine = create_async_engine(
             "postgresql+asyncpg://",
-            # asyncpg reads the URL itself, so libpq's options such as sslmode work.
-            async_creator=lambda: asyncpg.connect(url, timeout=10),
+            async_creator=lambda: _connect(url),
             pool_size=POOL_SIZE,
             max_overflow=0,
             pool_use_lifo=True,
@@ -66,6 +65,12 @@ class Database:
         async with _outages(), self.engine.begin() as connection:
             yield Transaction(connection)
 
+    async def stream(self, statement: TextClause, **values: object) -> AsyncIterator[Rows]:
+        """A large result, a thousand rows at a time."""
+        async with _outages(), self.engine.connect() as connection:
+            async for rows in (await connection.stream(statement, values)).partitions(1000):
+                yield rows
+
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Transaction]:
         """A connection that is closed afterwards, and so may hold session locks and settings."""
@@ -74,6 +79,14 @@ class Database:
                 yield Transaction(connection)
             finally:
                 await asyncio.shield(connection.invalidate())
+
+
+async def _connect(url: str) -> "asyncpg.Connection[Any]":
+    connection = await asyncpg.connect(url, timeout=10)  # it reads libpq's options too, such as sslmode
+    # Every query is written for an index. Planning one can cost more than running it, and a plan made while a table
+    # was small must still be good when it is large.
+    await connection.execute("SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off")
+    return connection
 
 
 @asynccontextmanager

@@ -37,7 +37,6 @@ LONGEST_SOCKET_PATH = 100
 PATIENCE = 300  # seconds; replaying the log after a crash can be slow
 SERVER_SETTINGS = {
     "listen_addresses": "",
-    "jit": "off",  # compiling costs more than any of hearth's queries
     # Keep message text out of the server's log.
     "log_min_error_statement": "panic",
     "log_error_verbosity": "terse",

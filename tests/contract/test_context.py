@@ -105,7 +105,7 @@ async def test_history_in_pages_with_a_429_is_all_read(world, platform):
     platform.fail("history", None, "429", None, "500")
     await world.start()
     await world.caught_up(channel)
-    assert await world.value("SELECT count(*) FROM messages") == 330
+    assert await world.value("SELECT count(*) FROM entries") == 330
 
 
 async def test_a_gap_in_the_history_is_admitted(world, platform):
@@ -140,15 +140,15 @@ async def test_an_uploaded_csv_is_read(world, model, channel, encoding):
     table = "city,sales\nZürich,4711\n"
     answers = await world.ask(channel, "@hearth who sold most?", file=("q3.csv", "text/csv", table.encode(encoding)))
     assert answers == ["PONG"]
-    assert f'<file name="q3.csv">\n{table}' in model.requests[0].text
+    assert f'<file name="q3.csv">\n[m1]\n{table}' in model.requests[0].text
 
 
 @pytest.mark.parametrize(
     ("file", "reason"),
     [
-        (("cat.png", "image/png", b"\x89PNG"), "only text files"),
-        (("core", "application/octet-stream", bytes(range(256)) * 20), "only text files"),
-        (("huge.log", "text/plain", b"x" * 6 * 2**20), "larger than 5 MB"),
+        (("cat.png", "image/png", b"\x89PNG"), "damaged"),
+        (("core", "application/octet-stream", bytes(range(256)) * 20), "not text"),
+        (("huge.log", "text/plain", b"x" * 51 * 2**20), "larger than 50 MB"),
     ],
     ids=["image", "binary", "huge"],
 )
@@ -174,7 +174,7 @@ async def test_edits_and_deletions_are_applied_and_late_copies_do_not_undo_them(
     assert "code is 2222" in prompt.text
     assert "code is 1111" not in prompt.text
     assert "marzipan" not in prompt.text + await world.dump()
-    assert await world.sql("SELECT FROM embeddings JOIN messages m ON m.id = message_id WHERE deleted") == []
+    assert await world.sql("SELECT FROM embeddings JOIN entries m ON m.id = entry_id WHERE deleted") == []
 
 
 async def test_a_deletion_that_overtakes_its_message_wins(world, platform, channel):
@@ -189,7 +189,7 @@ async def test_a_deletion_that_overtakes_its_message_wins(world, platform, chann
 async def test_deleting_a_channel_erases_its_messages(world, platform, channel):
     await world.stored(await platform.say(channel, "marzipan"))
     await platform.delete_channel(channel)
-    await until(lambda: world.sql("SELECT FROM messages WHERE deleted"))
+    await until(lambda: world.sql("SELECT FROM entries WHERE deleted"))
     assert "marzipan" not in await world.dump()
 
 

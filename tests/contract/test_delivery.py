@@ -63,6 +63,24 @@ async def test_failing_signs_and_updates_do_not_hold_up_the_answer(world, platfo
     assert await world.answered(question, seconds=10) == ["One. Two. Three."]
 
 
+async def test_a_draft_that_is_slow_to_post_or_to_delete_does_not_hold_up_the_answer(world, platform, model, channel):
+    await world.ask(channel)
+    platform.fail("post", posting := Hold(applied=True))
+    platform.fail("delete", deleting := Hold(applied=False))
+    model.reply = ["One.", finish := asyncio.Event(), " Two."]
+    question = await platform.say(channel, "@hearth count")
+    await posting.reached.wait()
+    finish.set()
+    if platform.name == "discord":  # discord.py sends a route's requests one at a time until it knows their limit
+        await asyncio.sleep(1)
+        posting.release.set()
+    await until(lambda: "One. Two." in platform.answers(question), 10)
+    posting.release.set()
+    await deleting.reached.wait()
+    deleting.release.set()
+    assert await world.answered(question) == ["One. Two."]
+
+
 async def test_a_draft_that_someone_deleted_is_replaced(world, platform, model, channel):
     model.reply = ["One.", finish := asyncio.Event(), " Two."]
     question = await platform.say(channel, "@hearth count")

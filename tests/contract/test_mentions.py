@@ -42,7 +42,7 @@ async def test_a_link_preview_or_an_edit_starts_no_second_run(world, platform, m
 
 
 async def test_an_edit_that_adds_the_mention_is_answered(world, platform, channel):
-    question = await platform.say(channel, "when is the deploy?")
+    question = await platform.say(channel, "when is the deploy?", age=3 * 86_400)
     await platform.edit(question, "@hearth when is the deploy?")
     assert await world.answered(question) == ["PONG"]
 
@@ -100,7 +100,7 @@ async def test_a_question_deleted_while_the_model_works_gets_no_answer(world, pl
     question = await platform.say(channel, "@hearth a secret question")
     await until(lambda: platform.answers(question))
     await platform.delete(question)
-    await until(lambda: world.sql("SELECT FROM messages WHERE deleted"))
+    await until(lambda: world.sql("SELECT FROM entries WHERE deleted"))
     finish.set()
     assert await world.answered(question) == []
 

@@ -6,6 +6,7 @@ import pytest
 import time_machine
 
 from tests.harness import until
+from tests.only import on_slack
 
 DAY = 86_400
 
@@ -92,12 +93,12 @@ async def test_a_silent_socket_fails_readiness_and_is_replaced(world, platform):
     await platform.go_silent()
     question = await platform.say(channel, "@hearth are you there?")
 
-    async def is_unready():
-        return not (await world.hearth.readiness())[platform.name]
+    async def readiness_is(expected):
+        return (await world.hearth.readiness())[platform.name] == expected
 
-    await until(is_unready)
+    await until(lambda: readiness_is(False))
     assert await world.answered(question, seconds=40) == ["PONG"]
-    assert not await is_unready()
+    await until(lambda: readiness_is(True))
 
 
 async def test_losing_the_database_connections_loses_no_message_and_no_answer(world, platform, model, channel):
@@ -110,6 +111,42 @@ async def test_losing_the_database_connections_loses_no_message_and_no_answer(wo
     )
     second = await platform.say(channel, "@hearth two")
     assert await world.answered(first) == await world.answered(second) == ["PONG"]
+
+
+async def test_a_platform_that_cannot_be_read_for_a_while_costs_a_resumed_answer_nothing(
+    world, platform, model, channel
+):
+    model.script(["Half an", asyncio.Event()], "PONG")
+    question = await platform.say(channel, "@hearth ping")
+    await until(platform.all_answers)
+    await world.stop()
+    await world.sql("UPDATE inbox SET attempts = 20")  # as after so many failures to look at the thread
+    await world.start()
+    assert await world.answered(question) == ["PONG"]
+
+
+@on_slack  # where reading is scarce
+async def test_resuming_answers_that_had_posted_nothing_reads_no_thread(world, platform, model, channel):
+    platform.speed = 20
+    model.reply = [asyncio.Event()]
+    questions = [await platform.say(channel, f"@hearth question {number}") for number in range(20)]
+    await until(lambda: len(model.requests) == 20)
+    await world.stop()
+    model.reply, reads = "PONG", platform.count("history")
+    await world.start()
+    assert [await world.answered(question) for question in questions] == [["PONG"]] * 20
+    assert platform.count("history") - reads < len(questions)
+
+
+async def test_an_answer_that_goes_stale_takes_its_draft_with_it(world, platform, model, channel):
+    model.reply = ["Half an", asyncio.Event()]
+    question = await platform.say(channel, "@hearth ping")
+    await until(platform.all_answers)
+    await world.stop()
+    await world.sql("UPDATE inbox SET received_at = received_at - interval '2 days'")
+    await world.start()
+    assert await world.answered(question) == []
+    assert await world.value("SELECT action FROM audit") == "reply.undelivered"
 
 
 @pytest.mark.timeout(0)  # its timer would go off too

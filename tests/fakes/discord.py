@@ -16,6 +16,7 @@ from hearth_adapters.discord.settings import DiscordSettings
 from tests.fakes.platform import FakePlatform, Said
 
 HOME, FOREIGN, BOT_ROLE = "900000000000000001", "900000000000000002", "900000000000000003"
+ADMIN_ROLE = "900000000000000004"
 EPOCH = 1420070400
 VIEW, HISTORY, CREATE_THREADS = 1 << 10, 1 << 16, 1 << 35
 MESSAGE_CONTENT_INTENT, MESSAGE_CONTENT_FLAG, SUPPRESS_EMBEDS = 1 << 15, 1 << 19, 1 << 2
@@ -60,9 +61,10 @@ class FakeDiscord(FakePlatform):
         self.channels = {}
         self.permissions = 309237746752
         self.has_content_intent = True
+        self.has_room_for_threads = True
         self.sessions_left = 1000
         self.heartbeat = 41.25
-        self.members = {HOME: {"alice", "bob", "hearth", "robot"}, FOREIGN: {"outsider", "hearth"}}
+        self.members = {HOME: {"alice", "bob", "admin", "hearth", "robot"}, FOREIGN: {"outsider", "hearth"}}
         self.nonces = {}
         self._sessions = {}
         self._ids = itertools.count(1)
@@ -282,7 +284,7 @@ class FakeDiscord(FakePlatform):
     async def _application(self, _):
         about = {"id": user_id("hearth"), "name": "hearth", "description": "", "icon": None, "verify_key": ""}
         flags = MESSAGE_CONTENT_FLAG * self.has_content_intent
-        return {**about, "bot_public": True, "bot_require_code_grant": False, "owner": user("alice"), "flags": flags}
+        return {**about, "bot_public": True, "bot_require_code_grant": False, "owner": user("owner"), "flags": flags}
 
     async def _gateway_bot(self, _):
         sessions = {"total": 1000, "remaining": self.sessions_left, "reset_after": 3_600_000, "max_concurrency": 1}
@@ -326,7 +328,7 @@ class FakeDiscord(FakePlatform):
         root = self._message(arguments)
         if root.id in self.channels:
             raise DiscordError(400, 160004)
-        if not self.is_threaded(arguments["channel"]):
+        if not self.is_threaded(arguments["channel"]) or not self.has_room_for_threads:
             raise DiscordError(403, 50013)
         if not 1 <= len(arguments["name"]) <= 100:
             self.violations.append(arguments)
@@ -409,11 +411,12 @@ class FakeDiscord(FakePlatform):
         return {**payload, **said.extra, **(self._in(said) if live else {})}
 
     def _member(self, name):
-        return {"user": user(name), "roles": [BOT_ROLE] if name == "hearth" else [], "flags": 0}
+        return {"user": user(name), "roles": {"hearth": [BOT_ROLE], "admin": [ADMIN_ROLE]}.get(name, []), "flags": 0}
 
     def _guild(self, guild, whole=False):
         roles = [
             {"id": guild, "name": "@everyone", "permissions": str(VIEW)},
+            {"id": ADMIN_ROLE, "name": "admins", "permissions": str(1 << 5)},
             {
                 "id": BOT_ROLE,
                 "name": "hearth",
@@ -421,7 +424,7 @@ class FakeDiscord(FakePlatform):
                 "tags": {"bot_id": user_id("hearth")},
             },
         ]
-        name, owner = ("Acme", "alice") if guild == HOME else ("Elsewhere", "outsider")
+        name, owner = ("Acme", "owner") if guild == HOME else ("Elsewhere", "outsider")
         data = {"id": guild, "name": name, "owner_id": user_id(owner), "roles": roles}
         if whole:
             inside = [channel for channel in self.channels.values() if channel.get("guild_id") == guild]

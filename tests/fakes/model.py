@@ -56,6 +56,8 @@ class FakeModel(Server):
     def __init__(self):
         self.reply = "PONG"
         self.requests = []
+        self.summary = "SUMMARY"  # kept apart, as it is asked for whenever enough has been said
+        self.summary_requests = []
         self.usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
         self.finish_reason = "stop"
 
@@ -78,11 +80,18 @@ class FakeModel(Server):
         self.reply = reply
 
     def routes(self):
-        return [web.post("/v1/chat/completions", self._openai), web.post("/v1/messages", self._anthropic)]
+        return [
+            web.post("/v1/chat/completions", self._openai),
+            web.post("/v1/messages", self._anthropic),
+            web.post("/v1/embeddings", self._embeddings),
+        ]
 
     async def _steps(self, request):
-        self.requests.append(asked := Request(await request.json(), dict(request.headers)))
-        steps = self.reply(asked) if callable(self.reply) else self.reply
+        asked = Request(await request.json(), dict(request.headers))
+        is_summary = asked.text.startswith("You keep the running summary")
+        (self.summary_requests if is_summary else self.requests).append(asked)
+        reply = self.summary if is_summary else self.reply
+        steps = reply(asked) if callable(reply) else reply
         return steps if isinstance(steps, list) else [steps]
 
     async def _openai(self, request):
@@ -113,6 +122,13 @@ class FakeModel(Server):
         await send({}, "tool_calls" if isinstance(steps[-1], Search) else self.finish_reason, usage=self.usage)
         await stream.write_eof(b"data: [DONE]\n\n")
         return stream
+
+    async def _embeddings(self, request):
+        """Three dimensions: fruit, vehicles and all else."""
+        topics = ["apple|fruit", "truck|vehicle"]
+        vectors = [[*(5 * bool(re.search(t, text)) for t in topics), 1] for text in (await request.json())["input"]]
+        data = [{"object": "embedding", "index": index, "embedding": vector} for index, vector in enumerate(vectors)]
+        return web.json_response({"object": "list", "model": "fake", "data": data, "usage": self.usage})
 
     async def _anthropic(self, request):
         [text] = await self._steps(request)

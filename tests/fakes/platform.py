@@ -48,7 +48,7 @@ class Said:
 
 
 class FakePlatform(Server):
-    """People are "alice", "bob", "outsider" and the bot "robot". hearth is "hearth"."""
+    """People are "alice", "bob", "admin", "outsider" and the bot "robot". hearth is "hearth"."""
 
     def __init__(self):
         self.messages = defaultdict(list)

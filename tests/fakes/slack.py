@@ -249,7 +249,15 @@ class FakeSlack(FakePlatform):
         name = arguments["user"].removeprefix("U0").lower()
         team = "T0OTHER" if name == "outsider" else TEAM
         profile = {"display_name": name}
-        return {"user": {"id": arguments["user"], "team_id": team, "is_bot": name == "robot", "profile": profile}}
+        return {
+            "user": {
+                "id": arguments["user"],
+                "team_id": team,
+                "is_bot": name == "robot",
+                "is_admin": name == "admin",
+                "profile": profile,
+            }
+        }
 
     async def _conversations_info(self, arguments):
         return {"channel": self.channels[arguments["channel"]]}

@@ -9,7 +9,11 @@ from hearth.errors import HearthError
 from hearth.plugins import Platform
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from hearth.archive import Archive
     from hearth.chat.adapter import Adapter
+    from hearth.events import Message
 
 # View Channel, Send Messages, Send Messages in Threads, Create Public Threads, Read Message History, Add Reactions and
 # Attach Files.
@@ -52,9 +56,16 @@ def _configured_adapter() -> "Adapter | None":
     return DiscordAdapter(settings)
 
 
+def _read_export(archive: "Archive") -> "Iterator[Message] | None":
+    from hearth_adapters.discord.export import read_export
+
+    return read_export(archive)
+
+
 PLATFORM = Platform(
     "Make a bot at https://discord.com/developers/applications with the Message Content intent, "
     "set DISCORD_BOT_TOKEN, then run `hearth discord invite`.",
     commands,
     _configured_adapter,
+    _read_export,
 )

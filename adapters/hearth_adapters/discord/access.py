@@ -10,7 +10,7 @@ from discord.gateway import DiscordWebSocket
 from hearth.chat.adapter import PlatformError, Refused, patiently
 from hearth.errors import Finding, HearthError
 from hearth_adapters.discord import PERMISSIONS
-from hearth_adapters.discord.api import call, collect
+from hearth_adapters.discord.api import RETRIES, call, collect
 from hearth_adapters.discord.settings import WHERE_TO_FIND, DiscordSettings
 
 MISSING_INTENT = (
@@ -60,7 +60,7 @@ class Access:
             home = None
             for guild in sorted(filter(self.approves, self._client.guilds), key=lambda guild: guild.id):
                 with suppress(Refused):
-                    await patiently(lambda: call(guild.fetch_member(user_id)))  # noqa: B023
+                    await patiently(lambda: call(guild.fetch_member(user_id)), retries=RETRIES)  # noqa: B023
                     home = guild.id
                     break
             self._homes[user_id] = home, time.monotonic()

@@ -9,13 +9,13 @@ from functools import partial
 import discord
 import structlog
 
-from hearth.chat.adapter import Page, Receive, Refused, Unconfirmed, patiently
+from hearth.chat.adapter import NoThread, Page, Receive, Refused, Unconfirmed, patiently
 from hearth.concurrency import backoff
 from hearth.errors import Finding, HearthError
 from hearth.events import SELF_MENTION, Channel, File, Message, Place
 from hearth_adapters.discord import markdown, parser
 from hearth_adapters.discord.access import MISSING_INTENT
-from hearth_adapters.discord.api import call, collect
+from hearth_adapters.discord.api import DiscordRefused, call, collect
 from hearth_adapters.discord.gateway import Gateway
 from hearth_adapters.discord.settings import WHERE_TO_FIND, DiscordSettings
 
@@ -24,12 +24,14 @@ log = structlog.get_logger()
 PAGE = 100
 ARCHIVED_THREADS = 100  # of a channel, in its first read
 TYPING_LASTS = 10
+UNKNOWN_CHANNEL = 10003
 
 
 class DiscordAdapter:
     platform = "discord"
     dialect = markdown.DIALECT
     edits_per_minute = 600  # a fifth of the 50 requests a second that a bot may make
+    message_ids: str | None = r"\d{17,20}"
 
     def __init__(self, settings: DiscordSettings, heartbeat_timeout: float = 60) -> None:
         self._new_client = partial(Gateway, settings, heartbeat_timeout)
@@ -45,9 +47,10 @@ class DiscordAdapter:
                     await self._connect()
             except Unconfirmed as error:
                 log.warning("platform.unreachable", platform="discord", error=error)
+            finally:
+                self._client = self._new_client()  # a closed one cannot be used again
             failures += 1
             await asyncio.sleep(backoff(failures, longest=120))
-            self._client = self._new_client()
 
     async def _connect(self) -> None:
         try:
@@ -71,6 +74,10 @@ class DiscordAdapter:
     def serves(self, place: Place) -> bool:
         return self._client.access.approves(self._guild(place))
 
+    async def is_admin(self, place: Place, person_id: str) -> bool:
+        guild = self._guild(place)
+        return guild is not None and (await call(guild.fetch_member(int(person_id)))).guild_permissions.manage_guild
+
     async def channels(self) -> list[Channel]:
         found: list[object] = []
         for guild in filter(self._client.access.approves, self._client.guilds):
@@ -80,10 +87,13 @@ class DiscordAdapter:
 
     async def history(self, place: Place, since: datetime | None) -> AsyncGenerator[Page]:
         channel = self._client.get_channel(int(place.channel.id))
-        if isinstance(channel, discord.abc.GuildChannel) and not parser.permissions(channel).read_message_history:
+        if channel is None and place.channel.kind != "direct":  # an archived private thread
+            channel = await patiently(lambda: call(self._client.fetch_channel(int(place.channel.id))))
+        holder = channel.parent if isinstance(channel, discord.Thread) else channel
+        if isinstance(holder, discord.abc.GuildChannel) and not parser.permissions(holder).read_message_history:
             raise Refused("The bot lacks Read Message History here.")  # Discord would pretend that there is none
         if place.thread is None and isinstance(channel, discord.TextChannel | discord.ForumChannel):
-            yield Page([], await self._threads(channel, since))
+            yield Page([], [], await self._threads(channel, since))
             if isinstance(channel, discord.ForumChannel):
                 return
         if place.thread and since is None and not isinstance(channel, discord.ForumChannel):
@@ -91,12 +101,12 @@ class DiscordAdapter:
                 root = await patiently(
                     lambda: call(self._at(Place(place.channel)).fetch_message(int(place.thread or 0)))
                 )
-                yield Page(await self._parse([root], Place(place.channel)))
+                yield Page(await self._parse([root], Place(place.channel)), [])
         page: list[discord.Message] = []
         while True:
             before = page[-1] if page else None
             page = await patiently(lambda: call(collect(self._at(place).history(limit=PAGE, before=before))))  # noqa: B023
-            yield Page(await self._parse(page, place))
+            yield Page(await self._parse(page, place), [str(message.id) for message in page])
             if len(page) < PAGE or (place.thread and since and page[-1].created_at < since):
                 return
 
@@ -131,7 +141,11 @@ class DiscordAdapter:
             name = " ".join(place.title.replace(SELF_MENTION, " ").split())[:50].strip() or "hearth"
             with suppress(Refused):
                 await call(root.create_thread(name=name, auto_archive_duration=1440))
-        sent = await call(self._at(place).send(text, nonce=key, suppress_embeds=True))
+        try:
+            sent = await call(self._at(place).send(text, nonce=key, suppress_embeds=True))
+        except DiscordRefused as refusal:
+            # The server has too many threads, say, or its AutoMod rejected the name.
+            raise NoThread(refusal.cause) if place.thread and refusal.code == UNKNOWN_CHANNEL else refusal from None
         message = parser.message_of(sent, place, self._client)
         assert message
         return message

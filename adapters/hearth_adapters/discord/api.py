@@ -11,6 +11,13 @@ from hearth.chat.adapter import RateLimited, Refused, Unconfirmed
 
 Result = TypeVar("Result")
 PATIENCE = 60  # seconds, including the rate limits and server errors that discord.py waits out by itself
+RETRIES = 7  # of a lookup that an event needs: Discord will not send the event again
+
+
+class DiscordRefused(Refused):
+    def __init__(self, error: discord.HTTPException) -> None:
+        super().__init__(f"Discord refused the request (status {error.status}, code {error.code}).")
+        self.code = error.code
 
 
 async def call(request: Awaitable[Result]) -> Result:
@@ -27,7 +34,7 @@ async def call(request: Awaitable[Result]) -> Result:
             raise RateLimited(float(error.response.headers.get("Retry-After", 5))) from error
         if error.status >= 500:
             raise Unconfirmed(f"Discord failed ({error.status}).") from error
-        raise Refused(f"Discord refused the request (status {error.status}, code {error.code}).") from error
+        raise DiscordRefused(error) from error
     except (aiohttp.ClientError, OSError) as error:
         raise Unconfirmed(
             f"Discord could not be reached ({type(error).__name__}).", "Check the network, and DISCORD_API_URL if set."

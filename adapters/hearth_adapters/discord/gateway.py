@@ -13,7 +13,7 @@ from hearth.concurrency import KeyedLimit
 from hearth.events import Connected, Joined, MessagesDeleted, Place, PlaceDeleted
 from hearth_adapters.discord import parser
 from hearth_adapters.discord.access import Access
-from hearth_adapters.discord.api import call
+from hearth_adapters.discord.api import RETRIES, call
 from hearth_adapters.discord.settings import DiscordSettings
 
 log = structlog.get_logger()
@@ -108,5 +108,5 @@ class Gateway(discord.Client):
         if channel is None:  # archived threads are not cached
             await self.wait_until_ready()
             with suppress(Refused):
-                channel = await patiently(lambda: call(self.fetch_channel(channel_id)))
+                channel = await patiently(lambda: call(self.fetch_channel(channel_id)), retries=RETRIES)
         return parser.place_of(channel)

@@ -1,6 +1,7 @@
 """A channel in the terminal. Each run of `hearth chat` is one thread in it."""
 
 import asyncio
+import os
 import sys
 import threading
 import uuid
@@ -23,22 +24,24 @@ class LocalAdapter:
     platform = "local"
     dialect = Dialect(limit=10**7)  # one answer is always one post
     edits_per_minute = 0
+    message_ids: str | None = None
 
     def __init__(self, channel: str, user: str) -> None:
-        name = channel.strip().removeprefix("#").casefold()
+        name = channel.strip().removeprefix("#")
         if not (name and user.strip() and len(name + user) <= 160 and (name + user).isprintable()):
             raise HearthError("The channel or user name is empty, too long or not text.", "Use up to 80 characters.")
-        self._channel = Channel("local", "local", name, name, "public", threaded=True)
+        self.channel = Channel("local", "local", name, name, "public", threaded=True)
         self._user = Person(user, user)
         self._thread: str | None = None
         self._posts: list[Message] = []
         self._answered = asyncio.Event()
+        self._has_reader = True
         self._interactive = sys.stdin.isatty() and sys.stdout.isatty()
 
     async def run(self, receive: Receive) -> None:
         if self._interactive:
-            print(WELCOME.format(channel=self._channel.name))
-        while (line := await self._read_line()) and line.strip() != "/quit":
+            print(WELCOME.format(channel=self.channel.name))
+        while self._has_reader and (line := await self._read_line()) and line.strip() != "/quit":
             command, _, said = line.strip().partition(" ")
             if len(line) > LONGEST_LINE:
                 print(f"That line is longer than {LONGEST_LINE:,} characters, so it was not sent.", file=sys.stderr)
@@ -70,10 +73,14 @@ class LocalAdapter:
     def _message(self, author: Person, text: str, thread: str | None = None, *, addressed: bool = False) -> Message:
         own = author is not self._user
         sent_at = datetime.now(UTC)
-        return Message(self._channel, uuid.uuid4().hex, author, text, sent_at, thread, addressed=addressed, own=own)
+        return Message(self.channel, uuid.uuid4().hex, author, text, sent_at, thread, addressed=addressed, own=own)
 
     async def post(self, place: Place, text: str, key: str) -> Message:
-        print(f"\r\x1b[Khearth> {text}" if self._interactive else f"{text}\n", flush=True)
+        try:
+            print(f"\r\x1b[Khearth> {text}" if self._interactive else f"{text}\n", flush=True)
+        except BrokenPipeError:
+            self._has_reader = False
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains of it on leaving
         self._posts.append(self._message(Person(SELF_MENTION, "hearth", is_bot=True), text, place.thread))
         self._answered.set()
         return self._posts[-1]
@@ -86,16 +93,20 @@ class LocalAdapter:
         """The answer is printed over it."""
 
     async def history(self, place: Place, since: datetime | None) -> AsyncGenerator[Page]:
-        yield Page([post for post in self._posts if post.thread == place.thread])
+        posts = [post for post in self._posts if post.thread == place.thread]
+        yield Page(posts, [post.id for post in posts])
 
     def serves(self, place: Place) -> bool:
-        return place.channel == self._channel and place.thread in (None, self._thread)
+        return place.channel == self.channel and place.thread in (None, self._thread)
 
     async def is_connected(self) -> bool:
         return True
 
+    async def is_admin(self, place: Place, person_id: str) -> bool:
+        return True  # whoever can run `hearth chat` has the database
+
     async def channels(self) -> list[Channel]:
-        return [self._channel]
+        return [self.channel]
 
     async def diagnose(self) -> list[Finding]:
         return []

@@ -11,7 +11,11 @@ import typer
 from hearth.plugins import Platform
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from hearth.archive import Archive
     from hearth.chat.adapter import Adapter
+    from hearth.events import Message
 
 commands = typer.Typer(help="Set up Slack.", no_args_is_help=True)
 
@@ -45,8 +49,15 @@ def _configured_adapter() -> "Adapter | None":
     return SlackAdapter(settings)
 
 
+def _read_export(archive: "Archive") -> "Iterator[Message] | None":
+    from hearth_adapters.slack.export import read_export
+
+    return read_export(archive)
+
+
 PLATFORM = Platform(
     "Run `hearth slack manifest`, follow its link, then set SLACK_BOT_TOKEN and SLACK_APP_TOKEN.",
     commands,
     _configured_adapter,
+    _read_export,
 )

@@ -18,8 +18,9 @@ from hearth.concurrency import KeyedLimit, backoff
 from hearth.errors import Finding
 from hearth.events import Channel, Connected, File, Message, Person, Place
 from hearth_adapters.slack import access, mrkdwn
-from hearth_adapters.slack.api import Json, SlackApi
-from hearth_adapters.slack.parser import Parser, moment
+from hearth_adapters.slack.api import FIXABLE, Json, SlackApi, SlackRefused
+from hearth_adapters.slack.messages import moment
+from hearth_adapters.slack.parser import Parser
 from hearth_adapters.slack.settings import SlackSettings
 
 log = structlog.get_logger()
@@ -33,6 +34,7 @@ class SlackAdapter:
     platform = "slack"
     dialect = mrkdwn.DIALECT
     edits_per_minute = 50
+    message_ids: str | None = r"\d{10}\.\d{6}"
 
     def __init__(self, settings: SlackSettings, ping_interval: float = 5) -> None:
         assert settings.app_token
@@ -41,6 +43,7 @@ class SlackAdapter:
         self._ping_interval = ping_interval
         self._handler: AsyncSocketModeHandler | None = None
         self._me: access.Identity | None = None
+        self._may_post = True
         self._in_order = KeyedLimit()
 
     async def run(self, receive: Receive) -> None:
@@ -75,7 +78,7 @@ class SlackAdapter:
                 last_up = time.monotonic()
                 while time.monotonic() - last_up < patience:
                     await asyncio.sleep(self._ping_interval)
-                    if await self.is_connected():
+                    if await handler.client.is_connected():
                         last_up = time.monotonic()
         finally:
             await handler.client.close()  # type: ignore[no-untyped-call]
@@ -100,6 +103,7 @@ class SlackAdapter:
             # In a shared channel the envelope's team_id can be the other organisation's.
             installed_in = [grant.get("team_id") for grant in body.get("authorizations") or [{}]]
             if me.team_id in installed_in or None in installed_in:
+                self._parser.look_ahead(body["event"])
                 async with self._in_order(str(body["event"].get("channel"))):
                     for event in await self._parser.events(body["event"]):
                         await receive(event)
@@ -107,7 +111,7 @@ class SlackAdapter:
         return app
 
     async def is_connected(self) -> bool:
-        return self._handler is not None and await self._handler.client.is_connected()
+        return self._may_post and self._handler is not None and await self._handler.client.is_connected()
 
     async def diagnose(self) -> list[Finding]:
         async with self._api.opened():
@@ -117,6 +121,11 @@ class SlackAdapter:
 
     def serves(self, place: Place) -> bool:
         return self._me is not None and place.channel.workspace == self._me.team_id
+
+    async def is_admin(self, place: Place, person_id: str) -> bool:
+        user: Json = (await self._api.call("users_info", user=person_id)).get("user") or {}
+        # In a shared channel, another organisation's admins are admins there.
+        return user.get("team_id") == place.channel.workspace and bool(user.get("is_admin") or user.get("is_owner"))
 
     async def channels(self) -> list[Channel]:
         types = "public_channel,private_channel,mpim,im"
@@ -137,23 +146,27 @@ class SlackAdapter:
         async with aclosing(pages):
             async for payloads in pages:
                 threads = {p["ts"]: moment(p["latest_reply"]) for p in payloads if p.get("latest_reply")}
-                yield Page(await self._parser.messages(channel, payloads), threads)
+                ids = [payload.get("ts", "") for payload in payloads if payload.get("subtype") != "tombstone"]
+                yield Page(await self._parser.messages(channel, payloads), ids, threads)
 
     async def post(self, place: Place, text: str, key: str) -> Message:
         assert self._me
-        response = await self._api.call(
-            "chat_postMessage",
-            channel=place.channel.id,
-            thread_ts=place.thread,
-            text=text,
-            unfurl_links=False,
-            unfurl_media=False,
-        )
+        where = {"channel": place.channel.id, "thread_ts": place.thread}
+        try:
+            response = await self._api.call(
+                "chat_postMessage", **where, text=text, unfurl_links=False, unfurl_media=False
+            )
+        except SlackRefused as refusal:
+            if refusal.code not in FIXABLE:
+                raise
+            self._may_post = False
+            raise Unconfirmed(refusal.cause, "`hearth doctor` gives the fix.") from refusal
+        self._may_post = True
         ts, hearth = response["ts"], Person(self._me.user_id, "hearth", is_bot=True)
         return Message(place.channel, ts, hearth, text, moment(ts), place.thread, own=True)
 
     async def edit(self, place: Place, message_id: str, text: str) -> None:
-        citation = rf"<{re.escape(self._archive(place))}\d+[^<>|]*\|\[\d+\]>"
+        citation = rf"<{re.escape(self._archive(place))}\d+[^<>|]*\|\[[^<>]*\]>"
         if mrkdwn.ADDRESS_JOINT.search(re.sub(citation, " ", text)):
             raise Refused("chat.update cannot turn previews off, so Slack might fetch an address in this text.")
         # Unlike a post, an update would by default look for @names to notify, and show links as their markup.

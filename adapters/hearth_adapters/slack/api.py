@@ -18,6 +18,8 @@ from hearth_adapters.slack.settings import SlackSettings
 Json = dict[str, Any]
 # Slack's reference says that the first two may have partly succeeded. The rest pass by themselves.
 UNCERTAIN = {"internal_error", "fatal_error", "service_unavailable", "request_timeout", "team_added_to_org"}
+# An admin can put these right, so an answer that meets one is kept.
+FIXABLE = {"missing_scope", "invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
 FILE_HOSTS = {"files.slack.com", "files.slack-gov.com"}
 
 

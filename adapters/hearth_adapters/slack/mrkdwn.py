@@ -25,7 +25,7 @@ DIALECT = Dialect(
     text=escape,
     code=escape,
     url=lambda url: f"<{escape(url).replace('|', '%7C')}>",
-    citation=lambda number, url: f"<{escape(url)}|[{number}]>",
+    citation=lambda label, url: f"<{escape(url)}|[{label}]>",
     draft=lambda markdown: ADDRESS_JOINT.sub(rf"\g<0>{ZERO_WIDTH_SPACE}", markdown),
 )
 

@@ -1,28 +1,27 @@
 """Turns Slack's payloads into events, looking up the people and channels that they name."""
 
 import asyncio
-import re
 import time
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Literal
 
 from hearth.chat.adapter import PlatformError, Refused, Unconfirmed, patiently
 from hearth.concurrency import cancel
-from hearth.events import SELF_MENTION, Channel, Event, File, Joined, Message, MessagesDeleted, Person, PlaceDeleted
-from hearth_adapters.slack import mrkdwn
+from hearth.events import (
+    Channel,
+    ChannelIdChanged,
+    Event,
+    Joined,
+    Message,
+    MessagesDeleted,
+    PlaceDeleted,
+)
 from hearth_adapters.slack.access import Identity
 from hearth_adapters.slack.api import Json, SlackApi
+from hearth_adapters.slack.messages import MessageReader, is_spoken, users_in
 
-SPOKEN = {None, "bot_message", "file_share", "me_message", "thread_broadcast"}
-TIMESTAMP = re.compile(r"\d{1,11}\.\d{1,6}")
 LIVE_PATIENCE = 1  # seconds that a lookup may hold up an event; Slack wants its acknowledgement within three
-
-
-def moment(ts: str) -> datetime:
-    seconds, _, fraction = ts.partition(".")
-    return datetime.fromtimestamp(int(seconds), UTC) + timedelta(microseconds=int(fraction.ljust(6, "0")))
 
 
 class Lookup:
@@ -33,13 +32,16 @@ class Lookup:
         self._asking: dict[str, tuple[asyncio.Task[None], float]] = {}
         self.known: dict[str, Json] = {}
 
+    def start(self, ids: Iterable[str]) -> list[tuple[asyncio.Task[None], float]]:
+        missing = [one for one in ids if one not in self.known]
+        for one in missing:
+            if one not in self._asking:
+                self._asking[one] = asyncio.create_task(self._ask(one)), time.monotonic()
+        return [self._asking[one] for one in missing]
+
     async def learn(self, ids: Iterable[str], patience: float | None) -> None:
-        now = time.monotonic()
-        missing = set(ids) - self.known.keys()
-        for unasked in missing - self._asking.keys():
-            self._asking[unasked] = asyncio.create_task(self._ask(unasked)), now
-        if waiting := [self._asking[one] for one in missing]:
-            timeout = patience and max(0, max(began for _, began in waiting) + patience - now)
+        if waiting := self.start(ids):
+            timeout = patience and max(0, max(began for _, began in waiting) + patience - time.monotonic())
             await asyncio.wait([task for task, _ in waiting], timeout=timeout)
 
     async def _ask(self, one: str) -> None:
@@ -62,6 +64,13 @@ class Parser:
         self._me = me
         self.users = Lookup(api, "users_info", "user")
         self.channels = Lookup(api, "conversations_info", "channel")
+        self._reader = MessageReader(self.users.known, me.user_id, me.bot_id)
+
+    def look_ahead(self, event: Json) -> None:
+        """Start the lookups before the event has its turn, so that a queue of events waits for them only once."""
+        if event.get("type") in ("message", "app_mention") and "channel" in event and is_spoken(event):
+            self.channels.start([event["channel"]])
+            self.users.start(users_in(event) - {self._me.user_id})
 
     async def events(self, event: Json) -> list[Event]:
         match event:
@@ -82,6 +91,8 @@ class Parser:
                 return [Joined(self.channel(channel))]
             case {"type": "channel_deleted" | "group_deleted", "channel": str(channel)}:
                 return [PlaceDeleted("slack", channel)]
+            case {"type": "channel_id_changed", "old_channel_id": str(old), "new_channel_id": str(new)}:
+                return [ChannelIdChanged("slack", old, new)]
             case {"type": "channel_rename" | "group_rename", "channel": {"id": str(channel)}}:
                 self.channels.known.pop(channel, None)
             case {"type": "user_change", "user": {"id": str(user)} as changed} if user in self.users.known:
@@ -101,11 +112,11 @@ class Parser:
         return Channel("slack", self._me.team_id, channel_id, info.get("name"), kind, threaded=not direct)
 
     async def messages(self, channel: Channel, payloads: list[Json], patience: float | None = None) -> list[Message]:
-        spoken = [p for p in payloads if p.get("subtype") in SPOKEN and TIMESTAMP.fullmatch(str(p.get("ts")))]
-        words = [("\n".join(filter(None, dict.fromkeys(mrkdwn.own_words(p)))), p) for p in spoken]
-        named = {user for text, p in words for user in (p.get("user"), *mrkdwn.USER_MENTION.findall(text)) if user}
-        await self.users.learn(named - {self._me.user_id}, patience)
-        messages = [self._message(channel, payload, text) for text, payload in words]
+        spoken = list(filter(is_spoken, payloads))
+        await self.users.learn(
+            {user for payload in spoken for user in users_in(payload)} - {self._me.user_id}, patience
+        )
+        messages = [self._reader.read(channel, payload) for payload in spoken]
         return [m for m in messages if channel.kind != "direct" or m.own or self._is_colleague(m.author.id)]
 
     def _is_colleague(self, user_id: str) -> bool:
@@ -116,49 +127,3 @@ class Parser:
             return False
         enterprise = (user.get("enterprise_user") or {}).get("enterprise_id")
         return user.get("team_id") == self._me.team_id or (enterprise or "") == self._me.enterprise_id
-
-    def _name(self, user_id: str) -> str | None:
-        if user_id == self._me.user_id:
-            return SELF_MENTION.removeprefix("@")
-        user = self.users.known.get(user_id, {})
-        profile = user.get("profile") or {}
-        return profile.get("display_name") or profile.get("real_name") or user.get("name") or None
-
-    def _author(self, payload: Json) -> Person:
-        if user_id := payload.get("user"):
-            # An app can post as a person, with its bot_id: it could loop like any bot.
-            is_bot = payload.get("bot_id") or self.users.known.get(user_id, {}).get("is_bot") or user_id == "USLACKBOT"
-            return Person(user_id, self._name(user_id), bool(is_bot))
-        name = payload.get("username") or (payload.get("bot_profile") or {}).get("name")
-        return Person(payload.get("bot_id") or "unknown", name, is_bot=True)
-
-    def _message(self, channel: Channel, payload: Json, words: str) -> Message:
-        author, ts = self._author(payload), payload["ts"]
-        own = author.id in (self._me.user_id, self._me.bot_id)
-        files = tuple(
-            File(
-                f["id"],
-                f.get("name") or f["id"],
-                f.get("mimetype") or "",
-                f.get("size") or 0,
-                f.get("url_private") or "",
-            )
-            for f in payload.get("files") or []
-            if f.get("mode") != "tombstone"
-        )
-        mentioned = mrkdwn.USER_MENTION.findall(words)
-        whole = "\n".join(filter(None, [words, *mrkdwn.attached_words(payload)]))
-        names = {user: name for user in mrkdwn.USER_MENTION.findall(whole) if (name := self._name(user))}
-        edited = str((payload.get("edited") or {}).get("ts"))
-        return Message(
-            channel,
-            ts,
-            author,
-            mrkdwn.plain(whole, names),
-            moment(ts),
-            thread=thread if (thread := payload.get("thread_ts")) != ts else None,
-            edited_at=moment(edited) if TIMESTAMP.fullmatch(edited) else None,
-            addressed=not own and (channel.kind == "direct" or self._me.user_id in mentioned),
-            own=own,
-            files=files,
-        )

@@ -1,0 +1,97 @@
+"""One way to run an agent: metered, streamed, given up on when silent, and tried again within bounds."""
+
+import asyncio
+import random
+from collections.abc import AsyncIterable, Awaitable, Callable, Sequence
+from typing import Any, TypeVar
+
+import structlog
+from pydantic_ai import Agent, AgentRunResult, RunContext, UsageLimits
+from pydantic_ai import exceptions as errors
+from pydantic_ai.messages import AgentStreamEvent, PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta, UserContent
+from pydantic_ai.models import Model
+
+from hearth.agent.failures import ModelFailed
+from hearth.agent.metered import MeteredModel
+from hearth.concurrency import backoff
+from hearth.governance.budget import Meter
+
+log = structlog.get_logger()
+
+Result = TypeVar("Result")
+TRIES = 3
+LONGEST_WAIT = 20  # seconds; if a provider asks for more, the person is told instead of kept waiting
+MOST_REQUESTS = 5  # in one run
+LONGEST_ANSWER = 400_000  # characters, for a server that ignores max_tokens
+
+
+class Calls:
+    def __init__(self, model: Model, patience: float) -> None:
+        self._model = model
+        self._patience = patience
+
+    async def run(
+        self,
+        agent: Agent[Any, str],
+        prompt: str | Sequence[UserContent],
+        meter: Meter,
+        max_tokens: int,
+        *,
+        deps: object = None,
+        show: Callable[[str], None] = lambda _: None,
+    ) -> AgentRunResult[str]:
+        now = asyncio.get_running_loop().time
+        latest = now() + 10 * self._patience
+
+        async def follow(_: RunContext[Any], events: AsyncIterable[AgentStreamEvent]) -> None:
+            written = ""
+            async for event in events:
+                if not silence.expired():
+                    silence.reschedule(min(latest, now() + self._patience))
+                if added := _text_in(event):
+                    written += added
+                    if len(written) > LONGEST_ANSWER:
+                        raise errors.UnexpectedModelBehavior("The answer does not end.")
+                    show(written)
+
+        async with asyncio.timeout(self._patience) as silence:
+            return await agent.run(
+                prompt,
+                model=MeteredModel(self._model, meter),
+                deps=deps,
+                model_settings={"max_tokens": max_tokens},
+                usage_limits=UsageLimits(request_limit=MOST_REQUESTS),
+                event_stream_handler=follow,
+            )
+
+
+async def retrying(
+    attempt: Callable[[], Awaitable[Result]], adapt: Callable[[Exception], bool] = lambda _: False
+) -> Result:
+    """Raises ModelFailed. `adapt` may change how the next attempt asks, and then says so: that try is free."""
+    failures = 0
+    while True:
+        try:
+            return await attempt()
+        except (errors.AgentRunError, TimeoutError) as error:
+            if adapt(error):
+                continue
+            failures += 1
+            failure = ModelFailed(error)
+            wait = getattr(error, "retry_after", None) or backoff(failures) * random.uniform(1, 1.5)
+            log.warning("model.failed", error=failure, status=getattr(error, "status_code", None), tries=failures)
+            if not failure.may_pass or failures == TRIES or wait > LONGEST_WAIT:
+                raise failure from error
+            await asyncio.sleep(wait)
+
+
+def text_of(result: AgentRunResult[str]) -> str:
+    """Some servers split an emoji's two UTF-16 halves between chunks."""
+    return result.output.encode("utf-16", "surrogatepass").decode("utf-16", "replace").strip()
+
+
+def _text_in(event: AgentStreamEvent) -> str:
+    match event:
+        case PartStartEvent(part=TextPart(content=text)) | PartDeltaEvent(delta=TextPartDelta(content_delta=text)):
+            return text
+    return ""

@@ -1,0 +1,153 @@
+"""What is given to `hearth import`: a file, a folder or a zip, read as a stream and never unpacked to disk."""
+
+import codecs
+import json
+import os
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import IO, Any, TypeVar
+
+import ijson
+
+from hearth.errors import HearthError
+
+Item = TypeVar("Item")
+LARGEST_RECORD = 64 * 2**20  # bytes of one JSON value; a ChatGPT conversation is one
+MOST_COMPRESSED = 1000  # text packs about tenfold
+READ_ERRORS = (OSError, EOFError, zipfile.BadZipFile, zlib.error, RuntimeError, NotImplementedError)
+# What reading a record raises when the record is not as its format says.
+MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError, IndexError, RecursionError)
+
+
+class BadRecord(ValueError):
+    """Its message is the cause, fit to show."""
+
+
+@dataclass(frozen=True)
+class Archive:
+    """Names use forward slashes. Hidden files are left out."""
+
+    path: Path
+    names: list[str]
+    report: Callable[[str], None]
+    zipped: zipfile.ZipFile | None = None
+
+    def only(self, name: str) -> "Archive":
+        return replace(self, names=[name])
+
+    def where(self, name: str) -> Path:
+        return self.path / name if self.zipped or self.path.is_dir() else self.path
+
+    def problem(self, name: str, place: str, cause: str) -> None:
+        self.report(f"{self.where(name)}{', ' + place if place else ''}: {cause}.")
+
+    def size(self, name: str) -> int:
+        return self.zipped.getinfo(name).file_size if self.zipped else self.where(name).stat().st_size
+
+    @contextmanager
+    def open(self, name: str) -> Iterator[IO[bytes]]:
+        """After any byte order mark."""
+        with self.zipped.open(name) if self.zipped else self.where(name).open("rb") as file:
+            if file.read(3) != codecs.BOM_UTF8:
+                file.seek(0)
+            yield file
+
+    def read(self, name: str) -> bytes:
+        return self.zipped.read(name) if self.zipped else self.where(name).read_bytes()
+
+    def start(self, name: str, size: int = 4096) -> bytes:
+        """For telling formats apart. Whoever reads the file reports what is wrong with it."""
+        try:
+            with self.open(name) as file:
+                return file.read(size)
+        except READ_ERRORS:
+            return b""
+
+    def unreadable(self, name: str, place: str, error: Exception) -> None:
+        encrypted = isinstance(error, RuntimeError) and "encrypted" in str(error)
+        cause = "it is protected by a password" if encrypted else "the zip is damaged here"
+        self.problem(name, place, error.strerror if isinstance(error, OSError) and error.strerror else cause)
+
+    def records(self, name: str, prefix: str, read: Callable[[Any], Item]) -> Iterator[Item]:
+        """Read each JSON value at an ijson prefix. A bad one is reported and skipped; broken JSON ends the file."""
+        number = 0
+        try:
+            with self.open(name) as file:
+                source = _Metered(file)
+                for number, record in enumerate(ijson.items(source, prefix, use_float=True), 1):
+                    source.since_record = 0
+                    try:
+                        yield read(record)
+                    except MALFORMED as error:
+                        self.problem(name, f"record {number}", cause_of(error))
+        except (ijson.JSONError, UnicodeDecodeError, BadRecord) as error:
+            cause = str(error) if isinstance(error, BadRecord) else "it is cut short, or not JSON in UTF-8"
+            self.problem(name, f"after record {number}", cause)
+        except READ_ERRORS as error:
+            self.unreadable(name, f"after record {number}", error)
+
+
+def cause_of(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return "it has a NUL byte" if "\0" in error.doc else f"it is not JSON (column {error.colno}: {error.msg})"
+    if isinstance(error, KeyError):
+        return f"it has no `{error.args[0]}`"
+    return str(error) if isinstance(error, BadRecord) else "one of its fields is not of the right kind"
+
+
+class _Metered:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.since_record = 0
+
+    def read(self, size: int) -> bytes:
+        self.since_record += size
+        if self.since_record > LARGEST_RECORD:
+            raise BadRecord(f"the next is larger than {LARGEST_RECORD // 2**20} MB")
+        return self._file.read(size)
+
+
+@contextmanager
+def open_archive(path: Path, report: Callable[[str], None]) -> Iterator[Archive]:
+    if path.is_dir():
+        yield Archive(path, sorted(_files_under(path, report)), report)
+    elif not path.is_file():
+        raise HearthError(f"{path} is not a file or a folder.", "Check the path.")
+    elif path.suffix.lower() != ".zip":
+        yield Archive(path, [path.name], report)
+    else:
+        try:
+            zipped = zipfile.ZipFile(path)
+        except zipfile.BadZipFile:
+            raise HearthError(f"{path} is cut short at its end, or is not a zip.", "Download it again.") from None
+        with zipped:
+            yield Archive(path, sorted(_members(path, zipped, report)), report, zipped)
+
+
+def _is_hidden(part: str) -> bool:
+    return part.startswith((".", "~$")) or part == "__MACOSX"
+
+
+def _files_under(root: Path, report: Callable[[str], None]) -> Iterator[str]:
+    for folder, folders, names in os.walk(root, onerror=lambda error: report(f"{error.filename}: {error.strerror}.")):
+        folders[:] = [name for name in folders if not _is_hidden(name)]
+        for path in (Path(folder, name) for name in names if not _is_hidden(name)):
+            if not path.resolve().is_relative_to(root.resolve()):
+                report(f"{path}: it is a link that leaves the folder.")
+            elif path.is_file():
+                yield path.relative_to(root).as_posix()
+
+
+def _members(path: Path, zipped: zipfile.ZipFile, report: Callable[[str], None]) -> Iterator[str]:
+    for member in zipped.infolist():
+        parts = PureWindowsPath(member.filename)  # knows both kinds of slash, and drives
+        if parts.anchor or ".." in parts.parts:
+            report(f"{path}, {member.filename!r}: its path leaves the archive.")
+        elif member.file_size > max(2**20, MOST_COMPRESSED * member.compress_size):
+            report(f"{path}, {member.filename!r}: it unpacks to more than {MOST_COMPRESSED} times its size.")
+        elif not member.is_dir() and not any(map(_is_hidden, PurePosixPath(member.filename).parts)):
+            yield member.filename

@@ -1,0 +1,34 @@
+"""Tells a command from a question. A command is the whole message, in any letter case or punctuation, or a prefix."""
+
+import re
+from dataclasses import dataclass
+
+from hearth.events import SELF_MENTION
+
+_END = r"[\W_]*$"
+# "Remember when we ...?" and "forget that, what about ...?" are questions.
+_STATEMENT = r"(?P<argument>.*[^?？\s])\s*$"
+FORMS = {
+    "help": "help" + _END,
+    "recall": rf"what do you (?:remember|recall)(?:\s+(?:about|of)\s+(?P<argument>.*\w))?{_END}",
+    "remember": rf"remember(?:\s+(?:that|this))?(?:\s*[:,]\s*|\s+){_STATEMENT}",
+    "forget": rf"forget(?:\s+(?:about|that))?(?:\s*[:,]\s*|\s+){_STATEMENT}",
+    "catch_up": rf"catch me up(?:[\s,]+(?P<argument>(?:since|from|on|for|over)\b.{{0,60}}\w))?(?:[\s,]+please)?{_END}",
+    "yes": rf"(?:yes|confirm)(?:[\s,:]+(?P<argument>\d[\d\s,]{{0,80}}))?{_END}",
+    "no": "(?:no|cancel)" + _END,
+}
+_FORMS = {name: re.compile(rf"[\W_]{{0,20}}(?:please\s+)?{form}", re.I | re.S) for name, form in FORMS.items()}
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    argument: str
+
+
+def parse(text: str) -> Command | None:
+    text = re.sub(rf"^\W{{0,5}}{SELF_MENTION}|{SELF_MENTION}\W{{0,5}}$", " ", text.strip()).strip()
+    for name, form in _FORMS.items():
+        if (name in ("remember", "forget") or len(text) < 500) and (found := form.match(text)):
+            return Command(name, (found.groupdict().get("argument") or "").strip())
+    return None

@@ -1,0 +1,86 @@
+"""`remember ...` and `what do you remember about ...`."""
+
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+from hearth.agent.answer import Answer, worth_quoting
+from hearth.chat.commands.grammar import parse
+from hearth.chat.duties import Duty
+from hearth.events import Message
+from hearth.governance.policy import Scope
+from hearth.memory import memories, recall, store
+from hearth.memory.directory import Directory
+from hearth.memory.recall import Remembered
+from hearth.memory.search import Search
+from hearth.memory.store import Entry
+from hearth.storage.database import Database, Queries, Rows
+from hearth.vocabulary import Category, Relation
+
+SHOWN = 8
+_CATEGORY = re.compile(rf"(?:(?:as )?(?:an?|the) )?({'|'.join(Category)}|howto)\s*:\s*(?=\S)", re.IGNORECASE)
+
+
+async def remember(database: Database, directory: Directory, duty: Duty, statement: str) -> Answer:
+    if len(statement) > memories.LONGEST_MEMORY:
+        return Answer(
+            f"That is more than {memories.LONGEST_MEMORY:,} characters. Share it as a file instead.", "refused"
+        )
+    category, replaced, save = await _note(database, directory, duty.scope, duty.question, statement)
+    if replaced:
+        answer = Answer.quoting("Saved as a decision. It supersedes this one:", "remembered", [replaced])
+    else:
+        answer = Answer(f"Saved as a {category}.", "remembered")
+    return replace(answer, effect=save)
+
+
+async def renew_notes(
+    database: Database, directory: Directory, scope: Scope, messages: list[Message], saved: Rows
+) -> None:
+    """Editing `remember ...` has withdrawn its note, and the new wording takes its place."""
+    edited = {one.id for one in messages if one.edited_at and one.addressed} & {row.id for row in saved}
+    for message in await recall.by_id(database, scope, edited) if edited else []:
+        command = parse(message.text)
+        if command and command.name == "remember" and len(command.argument) <= memories.LONGEST_MEMORY:
+            *_, save = await _note(database, directory, scope, message, command.argument)
+            async with database.transaction() as transaction:
+                if not await recall.changed_since_read(transaction, [message]):
+                    await save(transaction)
+
+
+async def _note(
+    database: Database, directory: Directory, scope: Scope, message: Remembered, statement: str
+) -> tuple[Category, Remembered | None, Callable[[Queries], Awaitable[None]]]:
+    if named := _CATEGORY.match(statement):
+        category, statement = Category(named[1].lower().replace("howto", "how-to")), statement[named.end() :]
+    else:
+        category = memories.category_of(statement)
+    note = Entry(
+        memories.id_for(f"{message.id} {message.revision}"),
+        message.speaker,
+        statement,
+        message.sent_at,
+        "memory",
+        title=category,
+        tags=memories.tags_in(statement),
+        sources=(message.key,),
+        origin=(message.thread, message.id),
+    )
+    replaced = await memories.replaced_by(database, scope, note) if category == Category.DECISION else None
+    prepared = await store.prepare(directory, scope, [note])
+
+    async def save(transaction: Queries) -> None:
+        await store.save(transaction, scope, prepared)
+        if replaced:
+            await memories.link(transaction, scope, note.id, Relation.SUPERSEDES, replaced.id)
+
+    return category, replaced, save
+
+
+async def what_is_remembered(database: Database, search: Search, duty: Duty, topic: str) -> Answer:
+    if topic:
+        found = worth_quoting(await search(duty.scope, topic, asking=duty.question.key))[:SHOWN]
+        return Answer.quoting("Here is what I have:" if found else "Nothing, in this channel.", "recalled", found)
+    saved = [memory.entry for memory in await memories.listed(database, duty.scope) if not memory.superseded]
+    more = "Here is the latest that people have saved:" if saved else "Say `remember ...` to save a note."
+    return Answer.quoting(f"I keep this channel's messages and files. {more}", "recalled", saved[:SHOWN])

@@ -1,0 +1,23 @@
+"""A message as memory keeps it."""
+
+from hearth.chat.commands.grammar import parse
+from hearth.events import Message
+from hearth.memory.store import Entry
+
+
+def entry_of(message: Message, *, live: bool = False) -> Entry:
+    """hearth's own are kept empty here: only delivery knows what an answer drew on, and so when it must go."""
+    text = "" if message.own else " ".join([message.text, *(f"[file: {file.name}]" for file in message.files)]).strip()
+    return Entry(
+        message.id,
+        message.author,
+        text,
+        message.sent_at,
+        thread=message.thread,
+        edited_at=message.edited_at,
+        files=message.files,
+        addressed=message.addressed,
+        own=message.own,
+        live=live,
+        is_evidence=not (message.addressed and parse(text)),
+    )

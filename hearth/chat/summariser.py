@@ -1,0 +1,73 @@
+"""Rolls each channel's summary on when enough has been said. Only new talk sets it off, never a timer."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import structlog
+
+from hearth.events import Channel
+from hearth.governance import audit
+from hearth.governance.budget import Meter
+from hearth.governance.policy import Scope
+from hearth.memory import recall, summary
+from hearth.memory.directory import Directory
+from hearth.memory.recall import Remembered
+from hearth.storage.database import Database
+
+if TYPE_CHECKING:
+    from hearth.agent.writer import Writer
+
+log = structlog.get_logger()
+
+GATHER = 3  # seconds; a burst of messages makes one update
+
+
+class Summariser:
+    def __init__(self, database: Database, writer: "Writer | None", daily_tokens: int) -> None:
+        self._database = database
+        self._directory = Directory(database)
+        self._writer = writer
+        self._daily_tokens = daily_tokens
+        self._stirred: asyncio.Queue[Channel] = asyncio.Queue()
+        self._waiting: set[Channel] = set()
+
+    def stirred(self, channel: Channel) -> None:
+        if self._writer and channel not in self._waiting:
+            self._waiting.add(channel)
+            asyncio.get_running_loop().call_later(GATHER, self._stirred.put_nowait, channel)
+
+    async def run(self) -> None:
+        while True:
+            channel = await self._stirred.get()
+            self._waiting.remove(channel)
+            try:
+                scope = await self._directory.scope(channel)
+                if messages := await summary.due(self._database, scope):
+                    await self.take_in(channel, scope, messages)
+                    await summary.release(self._database, scope)
+            except Exception as error:
+                log.warning("summary.failed", channel=channel.id, error=error)
+
+    async def take_in(
+        self, channel: Channel, scope: Scope, messages: Sequence[Remembered], *, afresh: bool = False
+    ) -> int:
+        """Return the tokens spent."""
+        assert self._writer
+        earlier = None if afresh else next(iter(await recall.by_id(self._database, scope, [recall.SUMMARY_ID])), None)
+        meter, written = Meter(self._database, scope, self._daily_tokens), None
+        try:
+            written = await self._writer.summarise(earlier.text if earlier else "", messages, meter)
+        finally:
+            if meter.calls:
+                async with self._database.transaction() as transaction:
+                    kept = bool(written and await summary.save(transaction, scope, written, messages, earlier))
+                    detail = {
+                        "model": self._writer.name,
+                        "tokens": meter.tokens,
+                        "messages": len(messages),
+                        "kept": kept,
+                    }
+                    await audit.record(transaction, "summary", channel, summary.HEARTH_ID, None, **detail)
+                    await meter.settle(transaction)
+        return meter.tokens

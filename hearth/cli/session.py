@@ -1,0 +1,57 @@
+"""What the commands that work on memory share."""
+
+import json
+import re
+import sys
+import time
+from collections.abc import Awaitable, Callable
+
+import typer
+
+from hearth import logs
+from hearth.cli import loop
+from hearth.settings import Settings, read
+from hearth.storage.database import Database, open_database
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e]")
+
+
+def with_database(job: Callable[[Database, Settings], Awaitable[None]]) -> None:
+    async def run() -> None:
+        async with open_database(settings) as database:
+            await job(database, settings)
+
+    settings = read(Settings)
+    logs.configure("error")
+    loop.run(run())
+
+
+def say(text: str, *, aside: bool = False) -> None:
+    """People's words must not steer the terminal."""
+    print(_CONTROL.sub("", text), file=sys.stderr if aside else sys.stdout)
+
+
+def say_json(value: object) -> None:
+    print(json.dumps(value))
+
+
+def confirm(question: str, *, yes: bool) -> None:
+    """A script has nobody to ask, and has said what it wants."""
+    if not yes and sys.stdin.isatty():
+        typer.confirm(question, abort=True)
+
+
+class ProgressLine:
+    """One line that updates on a terminal, and a new one now and then in a log."""
+
+    def __init__(self) -> None:
+        self._on_terminal = sys.stderr.isatty()
+        self._shown_at = time.monotonic()
+
+    def show(self, text: str) -> None:
+        if time.monotonic() - self._shown_at >= (0.2 if self._on_terminal else 5):
+            self._shown_at = time.monotonic()
+            print(f"\r\x1b[K{text}" if self._on_terminal else f"{text}\n", end="", file=sys.stderr, flush=True)
+
+    def clear(self) -> None:
+        print("\r\x1b[K" * self._on_terminal, end="", file=sys.stderr)

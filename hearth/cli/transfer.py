@@ -1,0 +1,105 @@
+"""`hearth import`, `hearth export` and `hearth transcribe`."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TextIO
+
+import typer
+
+from hearth.cli import loop
+from hearth.cli.session import ProgressLine, say, say_json, with_database
+from hearth.documents.converter import Converter
+from hearth.documents.kinds import Unreadable, check_size
+from hearth.errors import HearthError
+from hearth.memory.directory import Directory
+from hearth.memory.embedder import embedder_for
+from hearth.settings import Settings, read
+from hearth.storage.database import Database
+from hearth.transfer import exporter
+from hearth.transfer.importer import Importer, Tally, wait_until_embedded
+
+MOST_PROBLEMS_SHOWN = 100
+
+
+def import_(path: Path, channel: str | None, wait: bool, as_json: bool) -> None:
+    line, shown = ProgressLine(), 0
+
+    def report(problem: str) -> None:
+        nonlocal shown
+        shown += 1
+        if shown <= MOST_PROBLEMS_SHOWN:
+            line.clear()
+            say(f"hearth: {problem}", aside=True)
+
+    async def job(database: Database, settings: Settings) -> None:
+        tally = await Importer(database, settings, report, lambda tally: line.show(_summary(tally))).run(path, channel)
+        if wait:
+            embedder = embedder_for(settings)
+            await wait_until_embedded(
+                database, embedder, lambda state: line.show(f"Embedding: {state.waiting:,} to go")
+            )
+        line.clear()
+        if as_json:
+            say_json(asdict(tally))
+        else:
+            say(_summary(tally))
+
+    with_database(job)
+    raise typer.Exit(shown > 0)
+
+
+def _summary(tally: Tally) -> str:
+    parts = [f"{tally.read:,} messages read, {tally.stored:,} new."] if tally.read or not tally.documents else []
+    parts += [f"{tally.documents:,} documents, {tally.documents_stored:,} new or changed."] * bool(tally.documents)
+    return " ".join([*parts, *[f"Problems: {tally.problems:,}."] * bool(tally.problems)])
+
+
+def export(channel: str | None, is_csv: bool, output: Path | None) -> None:
+    async def job(database: Database, _: Settings) -> None:
+        directory = Directory(database)
+        channels = [await directory.one_for_operator(channel)] if channel else await directory.for_operator()
+        with _opened(output, "utf-8-sig" if is_csv else "utf-8") as out:
+            write = (exporter.csv_writer if is_csv else exporter.json_writer)(out)
+            for found, scope in channels:
+                async for line in exporter.lines_of(database, found, scope):
+                    write(line)
+
+    with_database(job)
+
+
+@contextmanager
+def _opened(path: Path | None, encoding: str) -> Iterator[TextIO]:
+    """A file appears whole or not at all, and only its owner may read it."""
+    if path is None or (path.exists() and not path.is_file()):
+        with open(path or sys.stdout.fileno(), "w", encoding="utf-8", newline="", closefd=bool(path)) as out:
+            yield out
+        return
+    unfinished = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        unfinished.touch(mode=0o600, exist_ok=False)
+        with unfinished.open("w", encoding=encoding, newline="") as out:
+            yield out
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+def transcribe(path: Path, as_json: bool) -> None:
+    converter = Converter(read(Settings))
+
+    async def job() -> None:
+        try:
+            check_size(path.stat().st_size)  # noqa: ASYNC240
+            text = await converter.text("audio", path.read_bytes())  # noqa: ASYNC240
+        except Unreadable as error:
+            raise HearthError(f"Could not transcribe {path}: {error.cause}.") from error
+        finally:
+            await converter.close()
+        say(json.dumps({"text": text}) if as_json else text)
+
+    loop.run(job())

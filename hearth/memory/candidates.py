@@ -1,0 +1,133 @@
+"""Has Postgres pick the entries that are worth ranking. Its work is bounded, but for one scan of a channel's signs."""
+
+import re
+from dataclasses import dataclass
+
+from sqlalchemy import text
+
+from hearth.memory import terms
+from hearth.memory.embedder import QueryVector
+from hearth.memory.query import Query
+from hearth.memory.recall import ENTRY_COLUMNS
+from hearth.storage.database import Queries, Rows
+
+COMMON = 500  # a term in this many entries counts as common, and no more of them are read
+LARGE = 10_000  # a channel is not counted beyond this
+BY_KEYWORD, BY_MEANING, BY_SIGNS = 24, 16, 120
+NEIGHBOURS = 4  # on each side
+
+# Seeds come from keywords and from meaning, at most three of one shape, and bring their neighbours along.
+#
+# The postings of a common term are cut short, so entries with two common terms, and the latest with any, are looked up
+# as well. Vectors are narrowed by their signs and then compared exactly; there is no approximate index that could miss
+# a small channel. `channel_id + 0` keeps the planner on the index of terms.
+CANDIDATES = text(f"""
+    WITH size AS (
+        SELECT count(*) AS entries FROM (SELECT FROM entries WHERE channel_id = :channel LIMIT {LARGE}) counted
+    ), whole AS MATERIALIZED (
+        SELECT term, m.* FROM unnest(CAST(:terms AS integer[])) AS term, LATERAL (
+            SELECT id, shape, kind FROM entries WHERE terms @> ARRAY[term] AND channel_id + 0 = :channel LIMIT {COMMON}
+        ) m
+    ), partial AS MATERIALIZED (
+        SELECT term, m.* FROM unnest(CAST(:spelt AS integer[]), CAST(:patterns AS text[])) AS s (term, pattern),
+        LATERAL (
+            SELECT id, shape, kind FROM entries WHERE channel_id = :channel AND long_words LIKE pattern LIMIT 50
+        ) m WHERE term NOT IN (SELECT term FROM whole)
+    ), spread AS MATERIALIZED (
+        SELECT term, count(*) AS entries FROM (TABLE whole UNION ALL TABLE partial) postings GROUP BY term
+    ), common AS MATERIALIZED (
+        SELECT term FROM spread WHERE entries >= {COMMON} ORDER BY array_position(:terms, term) LIMIT 6
+    ), postings AS (
+        TABLE whole UNION ALL TABLE partial
+        UNION
+        SELECT unnest(ARRAY[a.term, b.term]), m.* FROM common a JOIN common b ON a.term < b.term, LATERAL (
+            SELECT id, shape, kind FROM entries WHERE terms @> ARRAY[a.term, b.term] AND channel_id + 0 = :channel
+            LIMIT 150
+        ) m
+        UNION
+        SELECT term, id, shape, kind FROM common, (
+            (SELECT id, shape, kind, terms FROM entries WHERE channel_id = :channel AND EXISTS (TABLE common)
+               AND kind = 'message' ORDER BY sent_at DESC LIMIT {COMMON})
+            UNION ALL
+            (SELECT id, shape, kind, terms FROM entries WHERE channel_id = :channel AND EXISTS (TABLE common)
+               AND kind = 'memory' ORDER BY id DESC LIMIT {COMMON})
+            UNION ALL
+            (SELECT id, shape, kind, terms FROM entries
+             WHERE terms @> ARRAY(TABLE common) AND (SELECT count(*) FROM common) > 2 AND channel_id + 0 = :channel
+             LIMIT 150)
+        ) m WHERE term = ANY(m.terms)
+    ), by_keyword AS (
+        SELECT id, shape, sum(ln(1 + size.entries::float8 / spread.entries)) * (1 + (kind = 'memory')::int) AS score
+        FROM postings JOIN spread USING (term), size GROUP BY id, shape, kind
+    ), vector AS MATERIALIZED (
+        SELECT CAST(CAST(:vector AS real[]) AS halfvec) AS sought FROM embedder WHERE model = :model
+    ), by_meaning AS (
+        SELECT entry_id AS id, (SELECT shape FROM entries WHERE id = near.entry_id) AS shape,
+               (SELECT -(e.vector <#> (TABLE vector)) FROM embeddings e WHERE e.entry_id = near.entry_id) AS score
+        FROM (
+            SELECT entry_id FROM embeddings WHERE channel_id = :channel AND signs IS NOT NULL AND EXISTS (TABLE vector)
+            ORDER BY signs <~> (SELECT binary_quantize(sought) FROM vector) LIMIT {BY_SIGNS}
+        ) near OFFSET 0
+    ), seeds AS (
+        (SELECT id FROM (SELECT *, row_number() OVER (PARTITION BY shape ORDER BY score DESC, id DESC)
+                         FROM by_keyword) k
+         WHERE row_number <= 3 AND id <> :asking ORDER BY score DESC, id DESC LIMIT {BY_KEYWORD} + :more)
+        UNION
+        (SELECT id FROM (SELECT *, row_number() OVER (PARTITION BY shape ORDER BY score DESC, id DESC)
+                         FROM by_meaning) v
+         WHERE row_number <= 2 AND id <> :asking ORDER BY score DESC, id DESC LIMIT {BY_MEANING} + :more)
+    ), wanted AS (
+        SELECT DISTINCT around.id FROM seeds,
+        LATERAL (SELECT id, external_id, coalesce(thread, '') AS strand, sent_at
+                 FROM entries WHERE id = seeds.id OFFSET 0) s,
+        LATERAL (
+            (SELECT id FROM entries WHERE channel_id = :channel AND coalesce(thread, '') = s.strand
+               AND (sent_at, id) <= (s.sent_at, s.id) ORDER BY sent_at DESC, id DESC LIMIT {NEIGHBOURS + 1})
+            UNION ALL
+            (SELECT id FROM entries WHERE channel_id = :channel AND coalesce(thread, '') = s.strand
+               AND (sent_at, id) > (s.sent_at, s.id) ORDER BY sent_at, id LIMIT {NEIGHBOURS})
+            UNION ALL
+            (SELECT id FROM entries WHERE channel_id = :channel AND coalesce(thread, '') = s.external_id
+             ORDER BY sent_at, id LIMIT {NEIGHBOURS})
+            UNION ALL
+            SELECT id FROM entries WHERE channel_id = :channel AND external_id = s.strand AND s.strand <> ''
+        ) around
+    )
+    SELECT {ENTRY_COLUMNS}, m.terms, m.shape, m.traits,
+           (SELECT array_agg(term) FROM partial WHERE partial.id = m.id) AS partial_terms,
+           (SELECT -(e.vector <#> (TABLE vector)) FROM embeddings e WHERE e.entry_id = m.id) AS similarity,
+           CASE WHEN row_number() OVER () = 1 THEN
+               (SELECT array_agg(ARRAY[term, entries]) FROM spread) || ARRAY[ARRAY[0, (TABLE size)]] END AS spread
+    FROM wanted, LATERAL (SELECT * FROM entries WHERE id = wanted.id OFFSET 0) m,
+         LATERAL (SELECT * FROM people WHERE id = m.author_id OFFSET 0) p
+    WHERE m.terms IS NOT NULL AND m.id <> :asking
+""")
+
+
+@dataclass(frozen=True)
+class Candidates:
+    rows: Rows
+    words: list[int]  # the query's, hashed for this channel
+    spread: dict[int, int]  # how many entries have each term
+    size: int
+
+
+async def fetch(
+    queries: Queries, channel_id: int, query: Query, vector: QueryVector | None, asking: int, limit: int
+) -> Candidates:
+    words = terms.hashed(channel_id, query.words)
+    spellings = {word: query.spellings[word] for word in query.words if word in query.spellings}
+    rows = await queries.run(
+        CANDIDATES,
+        channel=channel_id,
+        terms=[*words, *terms.hashed(channel_id, [*query.speaker_terms, *query.date_terms])],
+        spelt=terms.hashed(channel_id, spellings),
+        patterns=["%" + re.sub(r"[_%\\]", r"\\\g<0>", spelling) + "%" for spelling in spellings.values()],
+        vector=vector and vector.values,
+        model=vector and vector.model,
+        asking=asking,
+        more=max(0, limit - 10),
+    )
+    counts: list[tuple[int, int]] = next((row.spread for row in rows if row.spread), [(0, 0)])
+    *spread, (_, size) = counts
+    return Candidates(rows, words, dict(spread), size)

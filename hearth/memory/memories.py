@@ -1,0 +1,138 @@
+"""Typed memories, and the links between them."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from sqlalchemy import text
+
+from hearth.governance.policy import Scope
+from hearth.memory.recall import ENTRIES, ENTRY_COLUMNS, Remembered, remembered_from
+from hearth.memory.store import Entry
+from hearth.memory.terms import terms_of
+from hearth.storage.database import Queries
+from hearth.vocabulary import Category, Relation
+
+LONGEST_MEMORY = 4000  # characters
+
+LIST = text(f"""
+    SELECT {ENTRY_COLUMNS},
+           ARRAY(SELECT external_id FROM entries WHERE id = ANY(m.sources)) AS sources,
+           ARRAY(SELECT ARRAY[relation, (SELECT external_id FROM entries WHERE id = to_id)]
+                 FROM links WHERE from_id = m.id ORDER BY 1) AS links,
+           EXISTS (SELECT FROM links WHERE to_id = m.id AND relation = 'supersedes') AS superseded
+    FROM entries m JOIN people p ON p.id = m.author_id
+    WHERE m.channel_id = :channel AND m.kind = 'memory' AND NOT m.deleted
+      AND (CAST(:category AS text) IS NULL OR m.title = :category) AND m.tags @> :tags
+      AND (CAST(:only AS text) IS NULL OR m.external_id = :only)
+    ORDER BY m.id DESC LIMIT :limit
+""")
+LINK = text("""
+    INSERT INTO links SELECT a.id, :relation, b.id FROM entries a, entries b
+    WHERE a.channel_id = :channel AND a.external_id = :origin AND a.kind = 'memory' AND NOT a.deleted
+      AND b.channel_id = :channel AND b.external_id = :target AND NOT b.deleted AND a.id <> b.id
+    ON CONFLICT DO NOTHING
+""")
+UNLINK = text("""
+    DELETE FROM links USING entries a, entries b
+    WHERE (from_id, to_id) = (a.id, b.id) AND a.channel_id = :channel AND a.external_id = :origin
+      AND b.channel_id = :channel AND b.external_id = :target
+""")
+SUCCESSORS = text(f"""
+    WITH RECURSIVE newer (old, new) AS (
+        SELECT to_id, from_id FROM links WHERE to_id = ANY(:keys) AND relation = 'supersedes'
+        UNION
+        SELECT old, from_id FROM newer JOIN links ON to_id = new AND relation = 'supersedes'
+    )
+    SELECT current.*, old FROM newer, LATERAL ({ENTRIES} WHERE m.id = new AND m.channel_id = ANY(:channels)) current
+    WHERE NOT EXISTS (SELECT FROM links WHERE to_id = new AND relation = 'supersedes') ORDER BY new
+""")
+
+_DECIDED = re.compile(r"\b(?:decided|decision|agreed|settled on|going with|we(?: will|'ll|’ll) (?:use|go))\b", re.I)
+_CHANGED = re.compile(
+    r"\b(?:instead|now|no longer|any ?more|switch\w*|mov(?:e|ed|ing)|chang\w+|replac\w+|after all)\b", re.I
+)
+_PURPOSE = re.compile(r"\b(?:for|as) (.+)", re.I | re.S)
+_TOPIC = re.compile(r"^(.+?) (?:is|are|will be|moves?|moved|on|at|in) ", re.I | re.S)
+_FILLER = frozenset(terms_of("decided decision agreed settled going go use team instead"))
+
+
+@dataclass(frozen=True)
+class Memory:
+    entry: Remembered
+    sources: list[str]
+    links: list[tuple[str, str]]  # relation and id
+    superseded: bool
+
+
+def id_for(seed: str) -> str:
+    return f"mem-{hashlib.sha256(seed.encode()).hexdigest()[:12]}"
+
+
+def tags_in(statement: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(tag.casefold() for tag in re.findall(r"(?<!\S)#([^\W\d][\w-]{0,39})", statement)))
+
+
+def category_of(statement: str) -> Category:
+    return Category.DECISION if _DECIDED.search(statement) else Category.NOTE
+
+
+async def listed(
+    queries: Queries,
+    scope: Scope,
+    *,
+    category: Category | None = None,
+    tags: Iterable[str] = (),
+    only: str | None = None,
+    limit: int = 1000,
+) -> list[Memory]:
+    """Newest first."""
+    rows = await queries.run(LIST, channel=scope.channel_id, category=category, tags=list(tags), only=only, limit=limit)
+    return [Memory(remembered_from(row), row.sources, [(a, b) for a, b in row.links], row.superseded) for row in rows]
+
+
+async def link(queries: Queries, scope: Scope, origin: str, relation: Relation, target: str) -> None:
+    await queries.run(LINK, channel=scope.channel_id, origin=origin, relation=relation, target=target)
+
+
+async def unlink(queries: Queries, scope: Scope, origin: str, target: str) -> None:
+    await queries.run(UNLINK, channel=scope.channel_id, origin=origin, target=target)
+
+
+async def current_versions(queries: Queries, scope: Scope, entries: list[Remembered]) -> dict[int, Remembered]:
+    """For each of these that has been superseded, by its key, the memory that holds now."""
+    keys = [entry.key for entry in entries if entry.kind == "memory"]
+    rows = await queries.run(SUCCESSORS, keys=keys, channels=list(scope.readable)) if keys else []
+    return {row.old: remembered_from(row) for row in rows}
+
+
+async def replaced_by(queries: Queries, scope: Scope, new: Entry) -> Remembered | None:
+    """The standing decision that a new one most clearly replaces: it has the same subject, or says that it changes."""
+    decision = new.text
+    words, subject = _gist(decision), _subject(decision)
+    best, most = None, 0.0
+    for memory in await listed(queries, scope, category=Category.DECISION):
+        older, older_subject = _gist(memory.entry.text), _subject(memory.entry.text)
+        overlap = len(words & older) / max(1, min(len(words), len(older)))
+        same = subject == older_subject if subject and older_subject else overlap >= 0.5 and _CHANGED.search(decision)
+        if (
+            same
+            and overlap > most
+            and not memory.superseded
+            and memory.entry.id != new.id
+            and memory.entry.sent_at <= new.sent_at
+        ):
+            best, most = memory.entry, overlap
+    return best
+
+
+def _gist(statement: str) -> set[str]:
+    return set(terms_of(_CHANGED.sub(" ", statement))) - _FILLER
+
+
+def _subject(statement: str) -> set[str]:
+    """As in "use X for SUBJECT" or "SUBJECT is X". What it is instead of, and why, come after."""
+    statement = re.split(r"\b(?:instead of|rather than|because|since)\b|[,;(]", statement)[0]
+    found = _PURPOSE.search(statement) or _TOPIC.search(statement)
+    return _gist(found[1]) if found else set()

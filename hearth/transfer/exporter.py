@@ -1,0 +1,99 @@
+"""`hearth export`: a channel's entries as JSON Lines, which import again, or as CSV."""
+
+import csv
+import json
+from collections.abc import AsyncIterator, Callable
+from typing import Any, TextIO
+
+from sqlalchemy import text
+
+from hearth.events import Channel
+from hearth.governance.policy import Scope
+from hearth.storage.database import Database
+
+Line = dict[str, Any]
+CSV_COLUMNS = (
+    "channel",
+    "channel_name",
+    "id",
+    "kind",
+    "ts",
+    "user",
+    "name",
+    "thread",
+    "category",
+    "file",
+    "tags",
+    "text",
+)
+
+# In the order stored, so that sources come before what was derived from them. Tombstones go too, so that what was
+# forgotten stays forgotten. What drew on another channel is left out: it could not be erased with its source there.
+PAGE = text("""
+    SELECT m.*, p.external_id AS "user", p.name, p.is_bot,
+           ARRAY(SELECT external_id FROM entries WHERE id = ANY(m.sources) AND channel_id + 0 = :channel ORDER BY id)
+               AS source_ids,
+           (SELECT json_agg(json_build_object('relation', relation, 'to', target.external_id) ORDER BY relation, to_id)
+            FROM links JOIN entries target ON target.id = to_id WHERE from_id = m.id) AS links
+    FROM entries m LEFT JOIN people p ON p.id = m.author_id WHERE m.id = ANY(:keys) ORDER BY m.id
+""")
+KEYS = text("SELECT id FROM entries WHERE channel_id = :channel ORDER BY id + 0")
+RETENTION = text("SELECT extract(day FROM retention)::int FROM channels WHERE id = :channel")
+
+
+async def lines_of(database: Database, channel: Channel, scope: Scope) -> AsyncIterator[Line]:
+    [[days]] = await database.run(RETENTION, channel=scope.channel_id)
+    about: Line = {"platform": channel.platform, "workspace": channel.workspace, "channel_name": channel.name}
+    about |= {"channel_kind": channel.kind, "threaded": channel.threaded, "retention_days": days}
+    async for keys in database.stream(KEYS, channel=scope.channel_id):
+        for row in await database.run(PAGE, channel=scope.channel_id, keys=[key for [key] in keys]):
+            if (line := _line(row)) is not None:
+                extras = {name: value for name, value in {**line, **about}.items() if value}
+                yield {"channel": channel.id, "id": row.external_id, "user": "", "ts": "", "text": ""} | extras
+
+
+def _line(row: Any) -> Line | None:
+    if row.deleted:
+        return None if row.kind == "summary" else {"ts": row.sent_at.isoformat(), "deleted": True}
+    if row.own and row.kind == "message" and len(row.source_ids) < len(row.sources or ()):
+        return None
+    return {
+        "user": row.user,
+        "ts": row.sent_at.isoformat(),
+        "text": row.text,
+        "thread": row.thread,
+        "bot": row.is_bot,
+        "name": row.name,
+        "kind": row.kind,
+        "edited": row.edited_at and row.edited_at.isoformat(),
+        "category" if row.kind == "memory" else "file": row.title,
+        "tags": row.tags,
+        "files": row.files,
+        "sources": row.source_ids,
+        "links": row.links,
+        "origin": row.origin and {"thread": row.origin[0], "id": row.origin[1]},
+        "addressed": row.addressed,
+        "own": row.own,
+    }
+
+
+def json_writer(out: TextIO) -> Callable[[Line], object]:
+    return lambda line: out.write(json.dumps(line, ensure_ascii=False) + "\n")
+
+
+def csv_writer(out: TextIO) -> Callable[[Line], object]:
+    rows = csv.writer(out)
+    rows.writerow(CSV_COLUMNS)
+
+    def write(line: Line) -> None:
+        if line["text"]:
+            rows.writerow(
+                _as_text(" ".join(line.get(key, ())) if key == "tags" else line.get(key, "")) for key in CSV_COLUMNS
+            )
+
+    return write
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run what starts like a formula."""
+    return f"'{cell}" if cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@")) else cell

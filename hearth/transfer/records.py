@@ -1,0 +1,164 @@
+"""The message file: JSON Lines, one entry a line. An export is a message file with more fields."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from functools import partial
+from typing import Any
+
+from hearth.archive import MALFORMED, READ_ERRORS, Archive, BadRecord, cause_of
+from hearth.chat.commands.grammar import parse
+from hearth.events import Channel, File, Person
+from hearth.memory.directory import LOCAL, local_channel
+from hearth.memory.store import Entry
+from hearth.memory.text import LONGEST_TEXT
+from hearth.vocabulary import Category, Relation
+
+LONGEST_LINE = 2**20  # bytes
+LONGEST_ID = 200
+KINDS = ("message", "document", "passage", "memory", "summary")
+TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False, "none": False}
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    channel: Channel
+    entry: Entry
+    sources: tuple[str, ...] = ()
+    links: tuple[tuple[Relation, str], ...] = ()
+    deleted: bool = False
+    retention_days: int | None = None
+
+
+def is_message_file(archive: Archive, name: str) -> bool:
+    start = archive.start(name).lstrip().lower()
+    looks_it = start.startswith((b"{", b"[")) and all(b'"%s"' % key in start for key in (b"channel", b"ts", b"user"))
+    return looks_it or name.lower().endswith((".jsonl", ".ndjson"))
+
+
+def read_message_file(archive: Archive, name: str) -> Iterator[Record]:
+    start = archive.start(name)
+    if start.startswith((b"\xff\xfe", b"\xfe\xff")):
+        archive.problem(name, "", "it is UTF-16; save it as UTF-8")
+    elif start.lstrip().startswith(b"["):
+        yield from archive.records(name, "item", record_of)
+    else:
+        yield from _lines(archive, name)
+
+
+def _lines(archive: Archive, name: str) -> Iterator[Record]:
+    number = 0
+    try:
+        with archive.open(name) as file:
+            for number, line in enumerate(iter(partial(file.readline, LONGEST_LINE + 1), b""), 1):
+                try:
+                    if len(line) > LONGEST_LINE:
+                        while line and not line.endswith(b"\n"):
+                            line = file.readline(LONGEST_LINE)
+                        raise BadRecord(f"it is longer than {LONGEST_LINE // 2**20} MB")
+                    if line.strip():
+                        yield (record := record_of(json.loads(line.decode())))
+                        if "\0" in record.entry.text:
+                            archive.problem(name, f"line {number}", "its text has a NUL, which is kept as \ufffd")
+                except UnicodeDecodeError:
+                    archive.problem(name, f"line {number}", "it is not UTF-8")
+                except MALFORMED as error:
+                    archive.problem(name, f"line {number}", cause_of(error))
+    except READ_ERRORS as error:
+        archive.unreadable(name, f"after line {number}", error)
+
+
+def record_of(given: object) -> Record:
+    if not isinstance(given, dict):
+        raise BadRecord("it is not a JSON object")
+    line = {key.strip().lower(): value for key, value in given.items() if value is not None}
+    kind, text, deleted = line.get("kind", "message"), line["text"], _truth(line, "deleted")
+    if kind not in KINDS:
+        raise BadRecord(f"its `kind` is none of {', '.join(KINDS)}")
+    if not isinstance(text, str) or len(text) > LONGEST_TEXT:
+        raise BadRecord(f"its `text` is not a string of at most {LONGEST_TEXT:,} characters")
+    user, own, addressed = "erased" if deleted else _id(line, "user"), _truth(line, "own"), _truth(line, "addressed")
+    entry = Entry(
+        _id(line, "id"),
+        Person(user, str(line.get("name", user)), _truth(line, "bot")),
+        text,
+        _moment(line, "ts"),
+        kind,
+        thread=_id(line, "thread") if line.get("thread", "") != "" else None,
+        edited_at=_moment(line, "edited") if line.get("edited") else None,
+        title=Category(line.get("category", "note")) if kind == "memory" else str(line.get("file", "")) or None,
+        tags=tuple(map(str, _list(line, "tags"))),
+        files=tuple(
+            File(_id(file, "id"), str(file["name"]), str(file["media_type"]), int(file["size"]), str(file["url"]))
+            for file in _list(line, "files")
+        ),
+        origin=_origin(line["origin"]) if "origin" in line else None,
+        addressed=addressed,
+        own=own,
+        is_evidence=not (addressed and parse(text)),
+    )
+    return Record(
+        _channel(line),
+        entry,
+        tuple(_id({"sources": source}, "sources") for source in _list(line, "sources")),
+        tuple((Relation(link["relation"]), _id(link, "to")) for link in _list(line, "links")),
+        deleted,
+        min(int(line["retention_days"]), 100_000) if line.get("retention_days", 0) > 0 else None,
+    )
+
+
+def _channel(line: dict[str, Any]) -> Channel:
+    channel_id = _id(line, "channel")
+    if line.get("platform", LOCAL) == LOCAL or "workspace" not in line:
+        return local_channel(channel_id)
+    kind = line.get("channel_kind", "private")
+    if kind not in ("public", "private", "direct"):
+        raise BadRecord("its `channel_kind` is none of public, private, direct")
+    name = str(line.get("channel_name", "")) or None
+    return Channel(_id(line, "platform"), _id(line, "workspace"), channel_id, name, kind, _truth(line, "threaded"))
+
+
+def _origin(origin: dict[str, Any]) -> tuple[str | None, str]:
+    return _id(origin, "thread") if origin.get("thread") else None, _id(origin, "id")
+
+
+def _list(line: dict[str, Any], key: str) -> list[Any]:
+    value = line.get(key, [])
+    if not isinstance(value, list):
+        raise BadRecord(f"its `{key}` is not a list")
+    return value
+
+
+def _id(line: dict[str, Any], key: str) -> str:
+    value = line[key]
+    text = str(value).strip() if isinstance(value, str | int | float) and not isinstance(value, bool) else ""
+    if not (0 < len(text) <= LONGEST_ID and text.isprintable()):
+        raise BadRecord(f"its `{key}` is not a printable string or number of 1 to {LONGEST_ID} characters")
+    return text
+
+
+def _truth(line: dict[str, Any], key: str) -> bool:
+    if key not in line:
+        return False
+    if (truth := TRUTHS.get(str(line[key]).strip().lower())) is None:
+        raise BadRecord(f"its `{key}` is neither true nor false")
+    return truth
+
+
+def _moment(line: dict[str, Any], key: str) -> datetime:
+    """A time without a zone is in UTC. 01/02/2024 is refused, being two different days."""
+    text = str(line[key]).strip()
+    try:
+        if re.fullmatch(r"[0-9]{9,13}(\.[0-9]*)?", text):
+            seconds = float(text)
+            return datetime.fromtimestamp(seconds / 1000 if seconds > 1e11 else seconds, UTC)
+        if text[:4].isdecimal():
+            moment = datetime.fromisoformat(re.sub(r"(?i)\s*(?:z|utc)$", "+00:00", text.replace("/", "-")))
+        else:
+            moment = parsedate_to_datetime(text)
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError, OSError):
+        raise BadRecord(f"its `{key}`, {text[:40]!r}, is not a time such as 2024-03-01T09:30:00Z") from None

@@ -1,0 +1,106 @@
+"""Stores imported records in batches, preparing each while the one before is being written."""
+
+import asyncio
+from collections import defaultdict
+from dataclasses import replace
+from datetime import timedelta
+
+from hearth.concurrency import cancel
+from hearth.governance.policy import Scope
+from hearth.memory import erasure, memories, recall, store, summary
+from hearth.memory.directory import Directory
+from hearth.memory.store import Entry
+from hearth.storage.database import Database
+from hearth.transfer.records import Record
+
+BATCH, BATCH_CHARACTERS = 1000, 2**20
+
+
+class RecordWriter:
+    def __init__(self, database: Database, directory: Directory) -> None:
+        self._database = database
+        self._directory = directory
+        self._waiting: dict[Scope, list[Record]] = defaultdict(list)
+        self._count = self._characters = 0
+        self._saving: asyncio.Task[None] | None = None
+        self._linked: list[tuple[Scope, Record]] = []  # a link may point at a later line
+        self._summarised: list[Scope] = []
+        self._retention: dict[Scope, int] = {}
+        self.read = self.stored = 0
+
+    async def add(self, record: Record) -> None:
+        scope = await self._directory.scope(record.channel)
+        self.read += 1
+        if record.retention_days:
+            self._retention[scope] = record.retention_days
+        if record.links:
+            self._linked.append((scope, record))
+        if record.entry.kind == "summary":
+            await self._restore_summary(scope, record)
+        else:
+            self._waiting[scope].append(record)
+            self._count, self._characters = self._count + 1, self._characters + len(record.entry.text)
+        if self._count >= BATCH or self._characters >= BATCH_CHARACTERS:
+            await self._flush()
+
+    async def finish(self) -> None:
+        await self._flush()
+        await self._saved()
+        for scope, record in self._linked:
+            for relation, target in record.links:
+                await memories.link(self._database, scope, record.entry.id, relation, target)
+        for scope in self._summarised:
+            await summary.cover_all(self._database, scope)
+        for scope, days in self._retention.items():
+            await erasure.set_retention(self._database, scope, timedelta(days=days), only_if_unset=True)
+
+    async def abandon(self) -> None:
+        await cancel([self._saving] if self._saving else [])
+
+    async def _restore_summary(self, scope: Scope, record: Record) -> None:
+        # Not where something has been erased or edited since: the summary may tell of it.
+        if not await recall.has(self._database, scope, recall.SUMMARY_ID) and await summary.may_restore(
+            self._database, scope
+        ):
+            async with self._database.transaction() as transaction:
+                await summary.restore(transaction, scope, record.entry.text, record.entry.sent_at)
+            self._summarised.append(scope)
+            self.stored += 1
+
+    async def _flush(self) -> None:
+        waiting, self._waiting, self._count, self._characters = self._waiting, defaultdict(list), 0, 0
+        batches = []
+        for scope, records in waiting.items():
+            plain = [record.entry for record in records if not (record.sources or record.deleted)]
+            batches.append((scope, await store.prepare(self._directory, scope, plain), records))
+        await self._saved()
+        self._saving = asyncio.create_task(self._save(batches))
+        await asyncio.sleep(0.002)  # lets it reach the database before this task takes the processor again
+
+    async def _saved(self) -> None:
+        if self._saving:
+            await self._saving
+
+    async def _save(self, batches: list[tuple[Scope, str, list[Record]]]) -> None:
+        for scope, prepared, records in batches:
+            self.stored += len(await store.save(self._database, scope, prepared))
+            if erased := [record.entry.id for record in records if record.deleted]:
+                await store.delete(self._database, scope, erased)
+            await self._save_derived(scope, [record for record in records if record.sources and not record.deleted])
+
+    async def _save_derived(self, scope: Scope, records: list[Record]) -> None:
+        """Each only if all its sources are here and unchanged: a second import must not bring back what went."""
+        while records:
+            waiting = {record.entry.id for record in records}
+            ready = [record for record in records if waiting.isdisjoint(record.sources)]
+            wanted = {source for record in ready for source in record.sources}
+            found = {entry.id: entry for entry in await recall.by_id(self._database, scope, wanted)}
+            entries: list[Entry] = [
+                replace(record.entry, sources=tuple(found[source].key for source in record.sources))
+                for record in ready
+                if all(source in found and not found[source].revision for source in record.sources)
+            ]
+            self.stored += len(
+                await store.save(self._database, scope, await store.prepare(self._directory, scope, entries))
+            )
+            records = [record for record in records if not waiting.isdisjoint(record.sources)] if ready else []
