@@ -65,7 +65,7 @@ async def examples_in(folder, directory):
 
 
 async def keyword_examples(folder, directory):
-    """Labelled questions are all sentences. These are a few of a message's own words, answered by all that have them."""
+    """Labelled questions are all sentences. These are a few of a message's words, answered by all that have them."""
     chance, number, messages = random.Random(0), conversations(folder), lines(folder / "messages.jsonl")
     terms = [set(terms_of(message["text"])) for message in messages]
     examples = []

@@ -2,7 +2,7 @@
 
 python -m benchmarks.memory_at_scale [--total 1000000] [--large 100000]
 
-The small channel, of 1,000 messages, and as many more as --embed says are really embedded. The rest get made-up vectors.
+The small channel, of 1,000 messages, and --embed more are really embedded. The rest get made-up vectors.
 """
 
 import argparse
