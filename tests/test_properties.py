@@ -25,7 +25,8 @@ async def everything_readable(memory, scope, name, chance):
     database, topic, ids = memory.database, chance.choice([*TOPICS, "exhaust"]), [f"id{n}" for n in range(12)]
     hits = await memory.search(scope, topic, explain=True)
     found = [entry for hit in hits for entry in (hit.entry, hit.answer, hit.superseded_by) if entry]
-    home = await recall.by_id(database, scope, ids) + await recall.talk(database, scope, LONG_AGO, None, 99)
+    found += await recall.talk(database, scope, LONG_AGO, None, 99)
+    home = await recall.by_id(database, scope, ids) + await recall.talk(database, scope, LONG_AGO, "id1", 99)
     home += [one.entry for one in await memories.listed(database, scope)] + await summary.history(database, scope, None)
     home += await erasure.containing(database, scope, topic, None, 99)
     for question in home[:1]:

@@ -20,7 +20,22 @@ LONGEST_RECORDING = 2 * 3600  # seconds
 OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"  # how Office wraps a file that has a password
 
 
+def read_pdf(content: bytes) -> str:
+    """MarkItDown's own PDF reader loses the spaces of typeset text, and takes paragraphs for tables."""
+    import pypdfium2
+
+    try:
+        pages = [page.get_textpage().get_text_bounded() for page in pypdfium2.PdfDocument(content)]
+    except pypdfium2.PdfiumError as error:
+        if error.err_code == pypdfium2.raw.FPDF_ERR_PASSWORD:
+            raise Unreadable("it is protected by a password") from None
+        raise
+    return "\n\n".join(pages).replace("\x02", "").replace("\ufffe", "")  # its marks for a hyphen at a line's end
+
+
 def convert(kind: str, content: bytes) -> str:
+    if kind == "pdf":
+        return read_pdf(content)
     from markitdown import StreamInfo, converters
 
     # One converter, by name: left to choose, MarkItDown also opens archives and sends audio to a web service.
@@ -73,9 +88,8 @@ def respond(request: dict[str, Any], content: bytes) -> dict[str, str]:
         return {"problem": error.cause}
     except MemoryError:
         return {"problem": f"it needs more than {MOST_MEMORY // 2**30} GB of memory"}
-    except Exception as error:  # its message may quote the file
-        locked = any(word in repr(error) for word in ("PDFPassword", "PDFEncryption"))
-        return {"problem": "it is protected by a password" if locked else f"it is damaged, or not {kind} at all"}
+    except Exception:  # its message may quote the file
+        return {"problem": f"it is damaged, or not {kind} at all"}
     return {"text": text[: LONGEST_DOCUMENT + 1]}
 
 

@@ -122,9 +122,11 @@ async def has(queries: Queries, scope: Scope, entry_id: str) -> bool:
 
 
 async def talk(queries: Queries, scope: Scope, since: datetime, thread: str | None, limit: int) -> list[Remembered]:
-    """The latest of what people said in a thread, or anywhere in the channel, oldest first."""
-    rows = await queries.run(TALK, channel=scope.channel_id, since=since, thread=thread, limit=limit)
-    return [remembered_from(row) for row in reversed(rows)]
+    """The latest of what people said in a thread, or anywhere that the scope reads, oldest first."""
+    found: list[Remembered] = []
+    for channel in [scope.channel_id] if thread else scope.readable:
+        found += map(remembered_from, await queries.run(TALK, channel=channel, since=since, thread=thread, limit=limit))
+    return sorted(found, key=lambda message: (message.sent_at, message.key))[-limit:]
 
 
 async def live_threads(queries: Queries, scope: Scope, since: datetime) -> list[str]:

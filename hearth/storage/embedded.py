@@ -37,6 +37,7 @@ LONGEST_SOCKET_PATH = 100
 PATIENCE = 300  # seconds; replaying the log after a crash can be slow
 SERVER_SETTINGS = {
     "listen_addresses": "",
+    "max_wal_size": "2GB",  # or a large import spends its time on checkpoints
     # Keep message text out of the server's log.
     "log_min_error_statement": "panic",
     "log_error_verbosity": "terse",

@@ -13,7 +13,7 @@ from hearth.memory.store import Entry
 from hearth.storage.database import Database
 from hearth.transfer.records import Record
 
-BATCH, BATCH_CHARACTERS = 1000, 2**20
+BATCH, BATCH_CHARACTERS = 2000, 2**21
 
 
 class RecordWriter:
@@ -31,6 +31,8 @@ class RecordWriter:
     async def add(self, record: Record) -> None:
         scope = await self._directory.scope(record.channel)
         self.read += 1
+        if self.read % 20 == 0:
+            await asyncio.sleep(0)  # the batch being written needs the event loop between its statements
         if record.retention_days:
             self._retention[scope] = record.retention_days
         if record.links:
@@ -73,9 +75,9 @@ class RecordWriter:
         for scope, records in waiting.items():
             plain = [record.entry for record in records if not (record.sources or record.deleted)]
             batches.append((scope, await store.prepare(self._directory, scope, plain), records))
+            await asyncio.sleep(0)
         await self._saved()
         self._saving = asyncio.create_task(self._save(batches))
-        await asyncio.sleep(0.002)  # lets it reach the database before this task takes the processor again
 
     async def _saved(self) -> None:
         if self._saving:

@@ -8,7 +8,8 @@ from hearth.events import SELF_MENTION, Channel, File, Message, Person
 from hearth_adapters.slack import mrkdwn
 from hearth_adapters.slack.mrkdwn import Json
 
-SPOKEN = {None, "bot_message", "file_share", "me_message", "thread_broadcast", "file_comment"}
+TOPICS = {"channel_topic", "channel_purpose", "group_topic", "group_purpose"}
+SPOKEN = {None, *TOPICS, "bot_message", "file_share", "me_message", "thread_broadcast", "file_comment"}
 TIMESTAMP = re.compile(r"[0-9]{1,11}\.[0-9]{1,6}")
 
 
@@ -64,7 +65,7 @@ class MessageReader:
             for f in payload.get("files") or []
             if f.get("id") and f.get("mode") not in ("tombstone", "hidden_by_limit")
         )
-        mentioned = mrkdwn.USER_MENTION.findall(words)
+        mentioned = [] if payload.get("subtype") in TOPICS else mrkdwn.USER_MENTION.findall(words)
         whole = "\n".join(filter(None, [words, *mrkdwn.attached_words(payload)]))
         names = {user: name for user in mrkdwn.USER_MENTION.findall(whole) if (name := self._name(user))}
         edited = str((payload.get("edited") or {}).get("ts"))
