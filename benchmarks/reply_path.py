@@ -87,16 +87,22 @@ async def measure(options, platform, model, commands):
     model.reply = [1, "PONG"]
     burst = await asyncio.gather(*(milliseconds_to_answer(platform, others[n % 49], chance) for n in range(200)))
     memory = sum(member.memory_full_info().pss for member in [process, *process.children(recursive=True)])
+    model.reply, calls = [asyncio.Event()], len(model.requests)
+    cut_off = [await platform.say(others[n % 49], "@hearth and now?") for n in range(200)]
+    await until(lambda: len(model.requests) == calls + 200, 120)
     await kill(server)
-    began = time.monotonic()
+    model.reply, began = "PONG", time.monotonic()
     await commands.serve(platform)
+    restart = time.monotonic() - began
+    await until(lambda: all(map(platform.posts, cut_off)), 120)
     return {
         "reply_p50_ms": round(statistics.median(waits), 1),
         "reply_p95_ms": round(statistics.quantiles(waits, n=20)[-1], 1),
         "prompt_bytes": len(prompt.encode()),
         "burst_of_200_seconds": round(max(burst) / 1000, 1),
         "memory_mb": memory // 2**20,
-        "restart_seconds": round(time.monotonic() - began, 1),
+        "restart_seconds": round(restart, 1),
+        "resumed_200_seconds": round(time.monotonic() - began, 1),
     }
 
 

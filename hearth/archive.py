@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import IO, Any, TypeVar
 
@@ -35,6 +35,7 @@ class Archive:
     names: list[str]
     report: Callable[[str], None]
     zipped: zipfile.ZipFile | None = None
+    claimed: set[str] = field(default_factory=set)  # a reader adds the names that are part of its export
 
     def only(self, name: str) -> "Archive":
         return replace(self, names=[name])

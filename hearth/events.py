@@ -73,6 +73,14 @@ class MessagesDeleted:
 
 
 @dataclass(frozen=True, slots=True)
+class FileDeleted:
+    """From every message that shared it."""
+
+    platform: str
+    file_id: str
+
+
+@dataclass(frozen=True, slots=True)
 class PlaceDeleted:
     """A whole channel is gone, or one thread of it."""
 
@@ -100,4 +108,4 @@ class Connected:
     platform: str
 
 
-Event = Message | MessagesDeleted | PlaceDeleted | ChannelIdChanged | Joined | Connected
+Event = Message | MessagesDeleted | FileDeleted | PlaceDeleted | ChannelIdChanged | Joined | Connected

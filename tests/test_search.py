@@ -162,6 +162,7 @@ async def test_odd_queries_are_survived(memory, query):
         ("use Postgres for billing", "use Postgres for search", False),
         ("standup is at 9", "standup is now at 10", True),
         ("standup is at 9", "retro is at 9", False),
+        ("the offsite is in Berlin", "the offsite is on 3 March", False),
         ("we deploy weekly", "we deploy daily instead", True),
         ("we deploy weekly", "we hire two people", False),
     ],

@@ -146,3 +146,18 @@ async def test_a_channel_whose_id_changes_keeps_its_memory(world, platform, chan
     await platform.emit({"type": "channel_id_changed", "old_channel_id": channel, "new_channel_id": renamed})
     await until(lambda: not platform.unacked)
     assert "marzipan" in (await world.prompt_for(renamed)).text
+
+
+@pytest.mark.parametrize("told_by", ["file_deleted", "message_changed"])
+async def test_a_deleted_file_is_erased_and_its_message_kept(world, platform, channel, told_by):
+    said = await platform.say(channel, "see this", file=("nougat.txt", "text/plain", b"marzipan"))
+    await until(lambda: world.sql("SELECT FROM entries WHERE kind = 'passage'"))
+    file_id = said.extra["files"][0]["id"]
+    said.extra["files"] = [{"id": file_id, "mode": "tombstone"}]
+    if told_by == "file_deleted":
+        await platform.emit({"type": "file_deleted", "file_id": file_id})
+    else:
+        await platform.preview(said, "")
+    await until(lambda: not platform.unacked)
+    dump = await world.dump()
+    assert [word for word in ("marzipan", "nougat", "see this") if word in dump] == ["see this"]

@@ -11,6 +11,7 @@ from sqlalchemy import text as sql
 
 from hearth.documents import kinds
 from hearth.errors import HearthError
+from hearth.memory import erasure
 from hearth.settings import Settings
 from hearth.transfer.importer import Importer
 from tests import samples
@@ -82,6 +83,52 @@ async def test_a_slack_export(memory, load, form):
         ("C0ENG", "alice", None, "@hearth R&D?"),
         ("C0ENG", "alice", "1600000001.000100", "it is in Lisbon"),
     ]
+
+
+async def test_two_exports_in_one_folder_stay_apart_and_what_lies_beside_them_is_read(memory, load):
+    file = {"id": "F1", "mimetype": "a\0", "url_private": "u?t=xoxe-1"}
+    shared = json.dumps([{"user": "U1", "ts": "1600090000.000100", "files": [file]}])
+    for workspace in ("A", "B"):
+        for name, content in slack_export(f"C{workspace}", **{"eng/2020-09-14.json": shared}).items():
+            write(f"both/{workspace}/{name}", content.replace("Lisbon", workspace))
+    write("both/notes.md", "it is in notes")
+    assert await load("both") == []
+    rows = await stored(memory, "c.external_id, m.text, files::text")
+    assert sorted(row[:2] for row in rows if "is in" in row[1]) == [
+        ("CA", "it is in A"),
+        ("CB", "it is in B"),
+        ("general", "it is in notes"),
+    ]
+    assert "xoxe" not in str(rows)
+    with pytest.raises(HearthError, match=r"folder that holds channels\.json"):
+        await load("both/A/eng")
+
+
+async def test_a_newer_export_over_an_older_one_has_the_changed_document(memory, load):
+    def export(text, edited):
+        document = {"id": "d", "kind": "document", "text": "d.md", "edited": edited}
+        document["files"] = [{"id": text, "name": "d.md", "media_type": "", "size": 1, "url": ""}]
+        passage = {"id": f"d/{text}/1", "kind": "passage", "text": text, "sources": ["d"], "sources_edited": edited}
+        return write(f"{text}.jsonl", message_file(document, passage))
+
+    older, newer = export("marzipan", "2024-04-01"), export("nougat", "2024-05-01")
+    for path in (older, newer, older):
+        await load(path)
+    assert await stored(memory) == ["d.md", "nougat"]
+
+
+@pytest.mark.parametrize("step", [1, -1], ids=["summary last", "summary first"])
+async def test_an_imported_summary_does_not_tell_of_a_forgotten_person(memory, load, step):
+    await load(write("a.jsonl", message_file({"user": "zed", "channel": "other"})))
+    await erasure.forget_person(memory.database, (await erasure.find_person(memory.database, "zed"))[0])
+    lines = [{"user": "zed", "text": "marzipan"}, {"id": "hearth:summary", "kind": "summary", "text": "zed: marzipan"}]
+    await load(write("b.jsonl", message_file(*lines[::step])))
+    assert await stored(memory) == []
+
+
+async def test_an_imported_retention_period_applies_at_once(memory, load):
+    await load(write("a.jsonl", message_file({"retention_days": 30})))
+    assert await stored(memory) == []
 
 
 async def test_discord_chat_exporter_files(memory, load):
@@ -194,7 +241,7 @@ async def test_documents_are_found_by_content_and_bad_ones_named(memory, load, m
         "stock.xlsx": (samples.xlsx(rows), "marzipan"),
         "deck.pptx": (samples.slides("Quarterly walrus review"), "walrus"),
         "sub/Page.HTML": ("<script>hidden()</script><h1>Heron habits</h1>", "heron"),
-        "notes.md": ("# Otters\nThey hold hands.", "otter"),
+        "notes.md": ("Genève,3\nDido 👩‍🔬 ✅,4711", "geneve"),
         "sales.csv": (("Sales 2024\nStadt;Umsatz\n" + "Bern;1\n" * 400 + "Zürich;4711\n").encode("utf-16"), "zurich"),
     }
     bad = {
@@ -250,6 +297,7 @@ async def test_an_import_joins_the_live_channel_and_costs_nothing(world, platfor
     assert await world.value("SELECT count(*) FROM channels") == 1
 
 
+@pytest.mark.slow
 async def test_an_interrupted_import_is_resumed(hearth, memory):
     write("big.jsonl", message_file(*({"text": f"message {number}"} for number in range(20_000))))
     importing = await hearth.spawn("import", "big.jsonl")
@@ -261,6 +309,7 @@ async def test_an_interrupted_import_is_resumed(hearth, memory):
     assert await memory.database.run(sql("SELECT count(*) FROM entries")) == [(20_000,)]
 
 
+@pytest.mark.slow
 @on_slack
 async def test_an_export_imports_again_whole_and_brings_back_nothing_erased(
     world, platform, model, channel, hearth, tmp_path

@@ -41,6 +41,7 @@ settings:
       - channel_rename
       - channel_shared
       - channel_unshared
+      - file_deleted
       - group_deleted
       - group_left
       - group_rename

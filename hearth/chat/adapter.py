@@ -33,7 +33,7 @@ class Refused(PlatformError):
 
 
 class NoThread(Refused):
-    """A thread could not be opened. The core then answers in the channel."""
+    """The thread is gone, or could not be opened. The core forgets it, or answers in the channel."""
 
 
 class Unconfirmed(PlatformError):

@@ -156,7 +156,7 @@ class Delivery:
 
     async def _record(self, duty: Duty, part: Part, posted: Message, *, finish: bool) -> None:
         entry = entry_of(posted, live=True)
-        await self._directory.person_id(entry.author)  # outside the transaction
+        await self._directory.person_id(entry.author, entry.sent_at)  # outside the transaction
         async with self._database.transaction() as transaction:
             sources = await duties.lock(transaction, duty)
             await outbox.mark_posted(transaction, duty, part, posted.id)

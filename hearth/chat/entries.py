@@ -1,7 +1,10 @@
 """A message as memory keeps it."""
 
+from datetime import UTC, datetime
+
 from hearth.chat.commands.grammar import parse
-from hearth.events import Message
+from hearth.events import Channel, Message
+from hearth.memory.recall import Remembered
 from hearth.memory.store import Entry
 
 
@@ -20,4 +23,16 @@ def entry_of(message: Message, *, live: bool = False) -> Entry:
         own=message.own,
         live=live,
         is_evidence=not (message.addressed and parse(text)),
+    )
+
+
+def without_file(stored: Remembered, channel: Channel, file_id: str) -> Entry:
+    """As an edit of the message."""
+    text = stored.text.removesuffix(" ".join(f"[file: {file.name}]" for file in stored.files)).strip()
+    kept = tuple(file for file in stored.files if file.id != file_id)
+    now = datetime.now(UTC)
+    return entry_of(
+        Message(
+            channel, stored.id, stored.speaker, text, stored.sent_at, stored.thread, now, stored.addressed, files=kept
+        )
     )

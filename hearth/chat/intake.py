@@ -10,7 +10,7 @@ from sqlalchemy import text
 from hearth.chat import duties
 from hearth.chat.adapter import Adapter, PlatformError
 from hearth.chat.commands.remembering import renew_notes
-from hearth.chat.entries import entry_of
+from hearth.chat.entries import entry_of, without_file
 from hearth.chat.history import History
 from hearth.concurrency import backoff
 from hearth.events import (
@@ -18,13 +18,14 @@ from hearth.events import (
     ChannelIdChanged,
     Connected,
     Event,
+    FileDeleted,
     Joined,
     Message,
     MessagesDeleted,
     Place,
     PlaceDeleted,
 )
-from hearth.memory import store
+from hearth.memory import files, recall, store
 from hearth.memory.directory import Directory
 from hearth.storage.database import Database, DatabaseDown
 
@@ -77,12 +78,10 @@ class Intake:
                     await self._decline(event)
             case Message():
                 await self._save(event)
-            case MessagesDeleted():
-                if scope := await self._directory.find_scope(event.platform, event.channel_id):
-                    await store.delete(self._database, scope, event.ids)
-            case PlaceDeleted():
-                if scope := await self._directory.find_scope(event.platform, event.channel_id):
-                    await store.delete_place(self._database, scope, event.thread)
+            case MessagesDeleted() | PlaceDeleted():
+                await self._delete(event)
+            case FileDeleted():
+                await self._delete_file(event)
             case ChannelIdChanged():
                 await self._directory.change_id(event.platform, event.old_id, event.new_id)
             case Joined() if self._adapter.serves(Place(event.channel)):
@@ -104,7 +103,25 @@ class Intake:
             saved = await store.save(self._database, scope, prepared)
         await renew_notes(self._database, self._directory, scope, [message], saved)
         self._history.notice(message.channel)
-        self._stirred(message.channel)
+        if not (message.edited_at and message.author.is_bot):  # a status message may be edited all day
+            self._stirred(message.channel)
+
+    async def _delete(self, event: MessagesDeleted | PlaceDeleted) -> None:
+        if found := await self._directory.find(event.platform, event.channel_id):
+            channel, scope = found
+            if isinstance(event, MessagesDeleted):
+                await store.delete(self._database, scope, event.ids)
+            else:
+                await store.delete_place(self._database, scope, event.thread)
+            self._stirred(channel)
+
+    async def _delete_file(self, event: FileDeleted) -> None:
+        for channel_id, message_id in await files.shared_in(self._database, event.platform, event.file_id):
+            if found := await self._directory.find(event.platform, channel_id):
+                channel, scope = found
+                stored = await recall.by_id(self._database, scope, [message_id])
+                entries = [without_file(message, channel, event.file_id) for message in stored]
+                await store.save(self._database, scope, await store.prepare(self._directory, scope, entries))
 
     async def _decline(self, message: Message) -> None:
         workspace = {"platform": message.channel.platform, "id": message.channel.workspace}

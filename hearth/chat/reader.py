@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from sqlalchemy import text
 
 from hearth.chat import duties
-from hearth.chat.adapter import Adapter, Refused
+from hearth.chat.adapter import Adapter, NoThread, Refused
 from hearth.chat.commands.remembering import renew_notes
 from hearth.chat.entries import entry_of
 from hearth.events import Channel, Message, Place
@@ -76,7 +76,12 @@ class Reader:
 
     async def read_thread(self, place: Place, since: datetime | None) -> list[Message]:
         """Return the mentions in it that are owed an answer."""
-        return (await self._read_place(place, since, None)).mentions
+        newest = await erasure.newest_key(self._database)
+        try:
+            return (await self._read_place(place, since, None)).mentions
+        except NoThread:
+            await self._forget_vanished(place, datetime.fromtimestamp(0, UTC), newest, set())
+            return []
 
     async def reread_latest_threads(self, channel: Channel) -> None:
         """Nothing but reading a thread shows that a reply in it was edited or deleted."""
@@ -103,9 +108,14 @@ class Reader:
                     if wanted <= 0:
                         whole_from = min(message.sent_at for message in messages)
                         break
-        if since and whole_from and (pattern := self._adapter.message_ids):
-            await erasure.forget_vanished(self._database, scope, place.thread, whole_from, newest, present, pattern)
+        if since and whole_from:
+            await self._forget_vanished(place, whole_from, newest, present)
         return found
+
+    async def _forget_vanished(self, place: Place, since: datetime, newest: int, present: set[str]) -> None:
+        if pattern := self._adapter.message_ids:
+            scope = await self._directory.scope(place.channel)
+            await erasure.forget_vanished(self._database, scope, place.thread, since, newest, present, pattern)
 
     async def _save(self, scope: Scope, messages: list[Message]) -> None:
         if messages:

@@ -44,8 +44,10 @@ class Summariser:
             try:
                 scope = await self._directory.scope(channel)
                 if messages := await summary.due(self._database, scope):
+                    standing = await recall.by_id(self._database, scope, [recall.SUMMARY_ID])
+                    rebuilt = not standing and await recall.has(self._database, scope, recall.SUMMARY_ID)
                     await self.take_in(channel, scope, messages)
-                    await summary.release(self._database, scope)
+                    await summary.release(self._database, scope, rebuilt=rebuilt)
             except Exception as error:
                 log.warning("summary.failed", channel=channel.id, error=error)
 

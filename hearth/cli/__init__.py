@@ -1,5 +1,6 @@
 """The `hearth` command. Each command imports what it needs when it runs, which keeps the others quick."""
 
+import io
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
@@ -114,6 +115,8 @@ def forget(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # chat holds characters that a terminal's encoding may not
     for name, platform in platforms().items():
         app.add_typer(platform.commands, name=name)
     try:

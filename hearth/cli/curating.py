@@ -153,6 +153,9 @@ async def _save(
     await _existing(database, scope, [*(target for _, target in links), *unlinks])
     prepared = await store.prepare(Directory(database), scope, [entry])
     async with database.transaction() as transaction:
+        for old in await recall.by_id(transaction, scope, [entry.id]):
+            if old.text != entry.text:
+                await erasure.forget_old_wording(transaction, scope, old)
         await store.save(transaction, scope, prepared)
         for target in unlinks:
             await memories.unlink(transaction, scope, entry.id, target)

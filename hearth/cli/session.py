@@ -10,6 +10,7 @@ import typer
 
 from hearth import logs
 from hearth.cli import loop
+from hearth.memory.erasure import apply_retention
 from hearth.settings import Settings, read
 from hearth.storage.database import Database, open_database
 
@@ -19,6 +20,7 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e]")
 def with_database(job: Callable[[Database, Settings], Awaitable[None]]) -> None:
     async def run() -> None:
         async with open_database(settings) as database:
+            await apply_retention(database)  # no server may have run since it was due
             await job(database, settings)
 
     settings = read(Settings)

@@ -56,6 +56,8 @@ def import_(path: Path, channel: str | None, wait: bool, as_json: bool) -> None:
 def _summary(tally: Tally) -> str:
     parts = [f"{tally.read:,} messages read, {tally.stored:,} new."] if tally.read or not tally.documents else []
     parts += [f"{tally.documents:,} documents, {tally.documents_stored:,} new or changed."] * bool(tally.documents)
+    if tally.documents_forgotten:
+        parts.append(f"{tally.documents_forgotten:,} stay forgotten; give one another name to import it anyway.")
     return " ".join([*parts, *[f"Problems: {tally.problems:,}."] * bool(tally.problems)])
 
 
@@ -79,6 +81,8 @@ def _opened(path: Path | None, encoding: str) -> Iterator[TextIO]:
         with open(path or sys.stdout.fileno(), "w", encoding="utf-8", newline="", closefd=bool(path)) as out:
             yield out
         return
+    if not path.parent.is_dir():
+        raise HearthError(f"There is no folder {path.parent}.", "Check --output.")
     unfinished = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         unfinished.touch(mode=0o600, exist_ok=False)

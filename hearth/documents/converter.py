@@ -8,7 +8,7 @@ import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from contextlib import suppress
 
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 from hearth.documents.kinds import LONGEST_DOCUMENT, Unreadable
 from hearth.settings import Settings
@@ -93,10 +93,7 @@ class Converter:
 
 
 def _decode(content: bytes) -> str:
-    decoded = from_bytes(content).best()
-    if decoded is None:
-        raise Unreadable("it is not text, nor in a format that hearth knows")
-    text = str(decoded)
+    text = UnicodeDammit(content, user_encodings=["utf-8"]).unicode_markup or ""
     if "\0" in text:
         raise Unreadable(
             f"it has a NUL byte on line {text.count(chr(10), 0, text.index(chr(0))) + 1}, so it is not text"

@@ -9,6 +9,8 @@ from hearth.memory.text import redacted
 PASSAGE = (400, 900)  # characters
 LONGEST_HEADINGS = 300
 _TABLE_HEADINGS = re.compile(r"^(\|.*\|)\n\|(?: ?:?-+:? ?\|)+$", re.MULTILINE)
+# The splitter takes quadratic time over text without breaks, so it gets a block at a time, of whole lines if possible.
+_BLOCK = re.compile(r".{1,20000}(?:\n|\Z)|.{1,20000}", re.DOTALL)
 _SEPARATOR = re.compile("[,;\t|]")
 
 
@@ -19,7 +21,7 @@ def passages_of(name: str, text: str) -> list[str]:
     # A title may stand above the headings, but it has one cell.
     headings = max(text[:5000].split("\n")[:8], key=_has_cells) if is_csv else ""
     passages: list[str] = []
-    for passage in TextSplitter(PASSAGE).chunks(text):
+    for passage in (one for block in _BLOCK.findall(text) for one in TextSplitter(PASSAGE).chunks(block)):
         continues = (is_csv or passage.startswith("|")) and passages and headings and headings not in passage
         passages.append(f"{headings[:LONGEST_HEADINGS]}\n{passage}" if continues else passage)
         if not is_csv and (found := _TABLE_HEADINGS.findall(passage)):

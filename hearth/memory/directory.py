@@ -37,10 +37,10 @@ SAVE_CHANNEL = text("""
 SAVE_PERSON = text("""
     INSERT INTO people AS p (external_id, name, is_bot) VALUES (:id, :name, :is_bot)
     ON CONFLICT (external_id) DO UPDATE SET
-        name = CASE WHEN NOT :imported THEN coalesce(excluded.name, p.name)
-                    WHEN p.forgotten_until IS NULL THEN coalesce(p.name, excluded.name) ELSE p.name END,
+        name = CASE WHEN p.forgotten_until >= :spoke_at THEN p.name
+                    WHEN :imported THEN coalesce(p.name, excluded.name) ELSE coalesce(excluded.name, p.name) END,
         is_bot = CASE WHEN :imported THEN p.is_bot ELSE excluded.is_bot END
-    RETURNING id
+    RETURNING id, forgotten_until >= :spoke_at AS is_forgotten
 """)
 # For queries that join `channels c` and `workspaces w`, and read the result with `channel_from`.
 CHANNEL_COLUMNS = "c.platform, w.external_id AS workspace, c.external_id AS channel, c.name, c.kind, c.threaded"
@@ -49,7 +49,7 @@ CHANGE_ID = text("""
     UPDATE channels SET external_id = :new WHERE platform = :platform AND external_id = :old
       AND NOT EXISTS (SELECT FROM channels WHERE platform = :platform AND external_id = :new)
 """)
-FIND_CHANNEL = text("SELECT id, workspace_id FROM channels WHERE platform = :platform AND external_id = :id")
+FIND_CHANNEL = text(f"{CHANNELS} WHERE c.platform = :platform AND c.external_id = :id")
 SAME_ID = text(f"""
     {CHANNELS} WHERE c.external_id = :id AND (c.platform = :platform OR :platform = '{LOCAL}')
     ORDER BY c.platform = '{LOCAL}'
@@ -67,6 +67,10 @@ NAMED = text(f"""
 
 def channel_from(row: Row[*tuple[Any, ...]]) -> Channel:
     return Channel(row.platform, row.workspace, row.channel, row.name, row.kind, row.threaded)
+
+
+def _with_scope(row: Row[*tuple[Any, ...]]) -> tuple[Channel, Scope]:
+    return channel_from(row), policy.within_channel(row.id, row.workspace_id)
 
 
 def local_channel(name: str) -> Channel:
@@ -107,9 +111,9 @@ class Directory:
         self._channels[channel.platform, channel.id] = channel, scope
         return scope
 
-    async def find_scope(self, platform: str, channel_id: str) -> Scope | None:
+    async def find(self, platform: str, channel_id: str) -> tuple[Channel, Scope] | None:
         rows = await self._database.run(FIND_CHANNEL, platform=platform, id=channel_id)
-        return policy.within_channel(*rows[0]) if rows else None
+        return _with_scope(rows[0]) if rows else None
 
     async def change_id(self, platform: str, old: str, new: str) -> None:
         await self._database.run(CHANGE_ID, platform=platform, old=old, new=new)
@@ -121,7 +125,7 @@ class Directory:
     async def for_operator(self, name: str | None = None) -> list[tuple[Channel, Scope]]:
         """The channels with this id or name, or all. Whoever runs hearth's commands has the database anyway."""
         rows = await self._database.run(NAMED, name=name and storable(name))
-        return [(channel_from(row), policy.within_channel(row.id, row.workspace_id)) for row in rows]
+        return [_with_scope(row) for row in rows]
 
     async def one_for_operator(self, name: str) -> tuple[Channel, Scope]:
         found = await self.for_operator(name)
@@ -129,17 +133,19 @@ class Directory:
             raise HearthError(f"There is no channel {name}.", "`hearth memory status` lists them.")
         return only_one(name, found)
 
-    async def person_id(self, person: Person) -> int:
+    async def person_id(self, person: Person, spoke_at: datetime) -> int:
+        """A forgotten person gets their name back only by speaking again."""
         known = self._people.get(person.id)
         if known and known[0] == person:
             return known[1]
         name = person.name and storable(person.name)
         [row] = await self._database.run(
-            SAVE_PERSON, id=person.id, name=name, is_bot=person.is_bot, imported=self._importing
+            SAVE_PERSON, id=person.id, name=name, is_bot=person.is_bot, imported=self._importing, spoke_at=spoke_at
         )
         if len(self._people) >= MOST_PEOPLE_CACHED:
             self._people.clear()
-        self._people[person.id] = person, row.id
+        if not row.is_forgotten:
+            self._people[person.id] = person, row.id
         return int(row.id)
 
 

@@ -37,10 +37,18 @@ COUNT_SAID = text(f"SELECT count(*) FROM entries WHERE {SAID_BY} AND kind <> 'pa
 FORGET_SAID = text(f"""
     UPDATE entries SET deleted = true WHERE {SAID_BY} AND kind <> 'passage' AND id <> :keep RETURNING external_id
 """)
-FORGET_COMMANDS = text(f"""
-    UPDATE entries SET deleted = true WHERE {SAID_BY} AND addressed AND terms IS NULL AND id <> :keep
-      AND strpos(lower(text), lower(:words)) > 0 AND NOT EXISTS (SELECT FROM entries note WHERE note.kind = 'memory'
-                                                                 AND note.sources @> ARRAY[entries.id])
+# Those that made a note go with the note.
+COMMANDS = text(f"""
+    {ENTRIES} WHERE m.channel_id = :channel AND m.kind = 'message' AND m.addressed AND m.terms IS NULL AND m.text <> ''
+      AND (CAST(:person AS text) IS NULL OR p.external_id = :person)
+      AND NOT EXISTS (SELECT FROM entries note WHERE note.kind = 'memory' AND note.sources @> ARRAY[m.id])
+    ORDER BY m.sent_at DESC
+""")
+RELEASE_FROM_COMMAND = text("""
+    UPDATE entries m SET sources = nullif(array_remove(m.sources, command.id), '{}') FROM entries command
+    WHERE m.id = :key AND m.channel_id = :channel AND command.id = ANY(m.sources)
+      AND command.addressed AND command.terms IS NULL
+    RETURNING command.id
 """)
 PEOPLE = text("""
     SELECT id, external_id, name FROM people WHERE external_id = :who OR lower(name) = lower(ltrim(:who, '@'))
@@ -96,9 +104,17 @@ async def forget_said(queries: Queries, scope: Scope, person: str, keep: int) ->
     return [row.external_id for row in rows]
 
 
-async def forget_commands(queries: Queries, scope: Scope, person: str, words: str, keep: int) -> None:
-    """A person's commands are not searched, but "forget X" holds X as much as what it names does."""
-    await queries.run(FORGET_COMMANDS, channel=scope.channel_id, person=person, words=words, keep=keep)
+async def commands_containing(queries: Queries, scope: Scope, words: str, person: str | None) -> list[Remembered]:
+    """Commands to hearth are not searched, but "forget X" holds X as much as what it names does."""
+    wanted = set(terms.terms_of(words))
+    rows = await queries.run(COMMANDS, channel=scope.channel_id, person=person) if wanted else []
+    return [remembered_from(row) for row in rows if wanted <= set(terms.terms_of(row.text))]
+
+
+async def forget_old_wording(transaction: Queries, scope: Scope, note: Remembered) -> None:
+    """A note that is being reworded keeps living, but the command that made it has the old words."""
+    commands = await transaction.run(RELEASE_FROM_COMMAND, channel=scope.channel_id, key=note.key)
+    await forget(transaction, scope, [command.id for command in commands])
 
 
 async def find_person(queries: Queries, who: str) -> tuple[int, str]:

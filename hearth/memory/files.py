@@ -27,6 +27,11 @@ TAKE_NEXT = text(f"""
     WHERE m.id = entry_id
 """)
 CHANNEL_OF = text(f"SELECT {CHANNEL_COLUMNS} FROM channels c JOIN workspaces w ON w.id = workspace_id WHERE c.id = :id")
+SHARED_IN = text("""
+    SELECT c.external_id AS channel, m.external_id AS message
+    FROM files JOIN entries m ON m.id = entry_id JOIN channels c ON c.id = channel_id
+    WHERE file_id = :file AND c.platform = :platform
+""")
 STATE = text("""
     SELECT done, problem FROM files JOIN entries m ON m.id = entry_id
     WHERE entry_id = :key AND file_id = :file AND m.channel_id = :channel
@@ -49,6 +54,11 @@ async def take_next(queries: Queries, platform: str) -> tuple[Channel, Remembere
         file = next(file for file in message.files if file.id == row.file_id)
         return channel_from(channel), message, file, row.live, row.attempts
     return None
+
+
+async def shared_in(queries: Queries, platform: str, file_id: str) -> list[tuple[str, str]]:
+    """The ids of each channel and message that has it."""
+    return [(row.channel, row.message) for row in await queries.run(SHARED_IN, platform=platform, file=file_id)]
 
 
 async def state(queries: Queries, scope: Scope, message: Remembered, file: File) -> tuple[bool, str | None]:

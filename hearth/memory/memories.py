@@ -54,7 +54,7 @@ _CHANGED = re.compile(
     r"\b(?:instead|now|no longer|any ?more|switch\w*|mov(?:e|ed|ing)|chang\w+|replac\w+|after all)\b", re.I
 )
 _PURPOSE = re.compile(r"\b(?:for|as) (.+)", re.I | re.S)
-_TOPIC = re.compile(r"^(.+?) (?:is|are|will be|moves?|moved|on|at|in) ", re.I | re.S)
+_TOPIC = re.compile(r"^(.+?) (?:(?:is|are|will be) +(?:(on|at|in|by) )?|(on|at|in) )", re.I | re.S)
 _FILLER = frozenset(terms_of("decided decision agreed settled going go use team instead"))
 
 
@@ -134,5 +134,8 @@ def _gist(statement: str) -> set[str]:
 def _subject(statement: str) -> set[str]:
     """As in "use X for SUBJECT" or "SUBJECT is X". What it is instead of, and why, come after."""
     statement = re.split(r"\b(?:instead of|rather than|because|since)\b|[,;(]", statement)[0]
-    found = _PURPOSE.search(statement) or _TOPIC.search(statement)
-    return _gist(found[1]) if found else set()
+    if found := _PURPOSE.search(statement):
+        return _gist(found[1])
+    # "The offsite is in Berlin" and "the offsite is on Friday" are both true.
+    found = _TOPIC.search(_CHANGED.sub("", statement))
+    return {*_gist(found[1]), (found[2] or found[3] or "").lower()} if found and _gist(found[1]) else set()

@@ -37,6 +37,10 @@ SURROUNDINGS = text(f"""
     ORDER BY m.sent_at, m.id
 """)
 BY_ID = text(f"{ENTRIES} WHERE m.channel_id = :channel AND m.external_id = ANY(:ids) AND NOT m.deleted ORDER BY m.id")
+VERSIONS = text("""
+    SELECT external_id, id, edited_at FROM entries
+    WHERE channel_id = :channel AND external_id = ANY(:ids) AND NOT deleted
+""")
 HAS = text("SELECT 1 FROM entries WHERE channel_id = :channel AND external_id = :id")
 TALK = text(f"""
     {ENTRIES} WHERE m.channel_id = :channel AND m.kind = 'message' AND m.terms IS NOT NULL AND m.sent_at >= :since
@@ -114,6 +118,12 @@ async def surroundings(queries: Queries, scope: Scope, question: Remembered, thr
 
 async def by_id(queries: Queries, scope: Scope, ids: Iterable[str]) -> list[Remembered]:
     return [remembered_from(row) for row in await queries.run(BY_ID, channel=scope.channel_id, ids=list(ids))]
+
+
+async def versions(queries: Queries, scope: Scope, ids: Iterable[str]) -> dict[str, tuple[int, datetime | None]]:
+    """The key and last edit of each of these that is stored."""
+    rows = await queries.run(VERSIONS, channel=scope.channel_id, ids=list(ids))
+    return {row.external_id: (row.id, row.edited_at) for row in rows}
 
 
 async def has(queries: Queries, scope: Scope, entry_id: str) -> bool:

@@ -80,7 +80,9 @@ async def prepare(directory: Directory, scope: Scope, entries: Iterable[Entry]) 
         known = latest.setdefault(entry.id, entry)
         if entry.edited_at and entry.edited_at > (known.edited_at or known.sent_at):
             latest[entry.id] = entry
-    return json.dumps([_row(scope, entry, await directory.person_id(entry.author)) for entry in latest.values()])
+    return json.dumps(
+        [_row(scope, entry, await directory.person_id(entry.author, entry.sent_at)) for entry in latest.values()]
+    )
 
 
 def _row(scope: Scope, entry: Entry, author: int) -> dict[str, object]:
@@ -94,7 +96,7 @@ def _row(scope: Scope, entry: Entry, author: int) -> dict[str, object]:
         "text": body,
         "title": title,
         "tags": tags,
-        "files": [{**asdict(file), "name": redacted(file.name), "url": storable(file.url)} for file in entry.files],
+        "files": [asdict(_storable_file(file)) for file in entry.files],
         "sources": entry.sources or None,
         "origin": entry.origin,
         "addressed": entry.addressed,
@@ -109,6 +111,11 @@ def _row(scope: Scope, entry: Entry, author: int) -> dict[str, object]:
         )
         row |= {"terms": found.terms, "shape": found.shape, "traits": traits_of(body), "long_words": found.long_words}
     return row
+
+
+def _storable_file(file: File) -> File:
+    url = storable(file.url.partition("?")[0])  # a Slack export puts a token in the query
+    return File(storable(file.id), redacted(file.name), storable(file.media_type), file.size, url)
 
 
 async def save(queries: Queries, scope: Scope, prepared: str) -> Rows:

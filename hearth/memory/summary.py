@@ -1,7 +1,7 @@
 """Keeps a channel's rolling summary, and knows which messages it covers."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import text
 
@@ -33,7 +33,7 @@ CLAIM = text("""
     UPDATE channels SET summarising_until = now() + interval '10 minutes'
     WHERE id = :channel AND coalesce(summarising_until < now(), true) RETURNING 1
 """)
-RELEASE = text("UPDATE channels SET summarising_until = NULL WHERE id = :channel")
+RELEASE = text("UPDATE channels SET summarising_until = now() + CAST(:rest AS interval) WHERE id = :channel")
 COVER = text("""
     UPDATE channels SET summary_covers = range_merge(coalesce(summary_covers, 'empty'), int8range(:first, :last, '[]'))
     WHERE id = :channel
@@ -62,8 +62,9 @@ async def due(queries: Queries, scope: Scope) -> list[Remembered]:
     return [remembered_from(row) for row in await queries.run(UNCOVERED, channel=scope.channel_id)]
 
 
-async def release(queries: Queries, scope: Scope) -> None:
-    await queries.run(RELEASE, channel=scope.channel_id)
+async def release(queries: Queries, scope: Scope, *, rebuilt: bool) -> None:
+    """A rebuild needs no new talk, so a run of edits could otherwise spend without end."""
+    await queries.run(RELEASE, channel=scope.channel_id, rest=timedelta(hours=rebuilt))
 
 
 async def history(queries: Queries, scope: Scope, after: Remembered | None) -> list[Remembered]:

@@ -21,6 +21,10 @@ def read_export(archive: Archive) -> Iterator[Message] | None:
     names = [n for n in lone or filter(CONVERSATIONS.fullmatch, archive.names) if _is_conversations(archive.start(n))]
     if not names:
         return None
+    # Beside the conversations, an export holds the same again as a page, the account's details and its images.
+    homes = tuple(name.rpartition("conversations")[0] for name in names)
+    whole = [home for home in homes if f"{home}chat.html" in archive.names]
+    archive.claimed.update(names, (name for name in archive.names if name.startswith(tuple(whole))))
     return (message for name in names for thread in archive.records(name, "item", _thread) for message in thread)
 
 

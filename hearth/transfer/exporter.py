@@ -33,6 +33,7 @@ PAGE = text("""
     SELECT m.*, p.external_id AS "user", p.name, p.is_bot,
            ARRAY(SELECT external_id FROM entries WHERE id = ANY(m.sources) AND channel_id + 0 = :channel ORDER BY id)
                AS source_ids,
+           (SELECT max(edited_at) FROM entries WHERE id = ANY(m.sources)) AS sources_edited,
            (SELECT json_agg(json_build_object('relation', relation, 'to', target.external_id) ORDER BY relation, to_id)
             FROM links JOIN entries target ON target.id = to_id WHERE from_id = m.id) AS links
     FROM entries m LEFT JOIN people p ON p.id = m.author_id WHERE m.id = ANY(:keys) ORDER BY m.id
@@ -70,6 +71,7 @@ def _line(row: Any) -> Line | None:
         "tags": row.tags,
         "files": row.files,
         "sources": row.source_ids,
+        "sources_edited": row.sources_edited and row.sources_edited.isoformat(),
         "links": row.links,
         "origin": row.origin and {"thread": row.origin[0], "id": row.origin[1]},
         "addressed": row.addressed,

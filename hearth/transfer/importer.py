@@ -14,7 +14,7 @@ from hearth.documents.converter import Converter
 from hearth.documents.kinds import Unreadable, kind_of
 from hearth.documents.passages import passages_of
 from hearth.events import Channel, File, Message, Person
-from hearth.memory import files, indexer, recall, store
+from hearth.memory import erasure, files, indexer, recall, store
 from hearth.memory.directory import DEFAULT_CHANNEL, Directory, local_channel, only_one
 from hearth.memory.embedder import Embedder
 from hearth.memory.store import Entry
@@ -36,6 +36,7 @@ class Tally:
     stored: int = 0  # new, or newer than what was there
     documents: int = 0
     documents_stored: int = 0
+    documents_forgotten: int = 0  # and so not read again
     problems: int = 0
 
 
@@ -62,14 +63,16 @@ class Importer:
             with open_archive(path, self._problem) as archive:
                 if not archive.names and not self._tally.problems:
                     self._problem(f"{path}: there is nothing in it.")
-                if len(archive.names) <= 1 or not await self._as_export(archive):
-                    for name in archive.names:
+                await self._exports(archive)
+                for name in archive.names:
+                    if name not in archive.claimed:
                         await self._file(archive, name, documents_to)
             await self._writer.finish()
         finally:
             await self._writer.abandon()
             await self._converter.close()
         self._count()
+        await erasure.apply_retention(self._database)
         await indexer.tidy(self._database, after=self._tally.stored)
         return self._tally
 
@@ -82,7 +85,8 @@ class Importer:
         self._progress(self._tally)
 
     async def _file(self, archive: Archive, name: str, documents_to: str | None) -> None:
-        if await self._as_export(archive.only(name)):
+        await self._exports(archive.only(name))
+        if name in archive.claimed:
             return
         if is_message_file(archive, name):
             await self._store(archive, read_message_file(archive, name))
@@ -94,13 +98,11 @@ class Importer:
         except READ_ERRORS as error:
             archive.unreadable(name, "", error)
 
-    async def _as_export(self, archive: Archive) -> bool:
+    async def _exports(self, archive: Archive) -> None:
         for read in self._readers:
             messages: Iterator[Message] | None = read(archive)
             if messages is not None:
                 await self._store(archive, (Record(message.channel, entry_of(message)) for message in messages))
-                return True
-        return False
 
     async def _store(self, archive: Archive, records: Iterator[Record]) -> None:
         latest: dict[tuple[str, str], int] = {}  # enough to catch an id used twice nearby, in bounded memory
@@ -138,6 +140,7 @@ class Importer:
         entry_id = "file-" + hashlib.sha256(bytes(archive.where(name).resolve())).hexdigest()[:16]
         known = await recall.by_id(self._database, scope, [entry_id])
         was_forgotten = not known and await recall.has(self._database, scope, entry_id)
+        self._tally.documents_forgotten += was_forgotten
         if was_forgotten or (known and known[0].files[0].id == file.id):
             return
         texts = await asyncio.to_thread(passages_of, name, await self._converter.text(kind, content))

@@ -31,6 +31,7 @@ class Record:
     links: tuple[tuple[Relation, str], ...] = ()
     deleted: bool = False
     retention_days: int | None = None
+    sources_edited: datetime | None = None  # the latest edit of any source that it takes account of
 
 
 def is_message_file(archive: Archive, name: str) -> bool:
@@ -107,6 +108,7 @@ def record_of(given: object) -> Record:
         tuple((Relation(link["relation"]), _id(link, "to")) for link in _list(line, "links")),
         deleted,
         min(int(line["retention_days"]), 100_000) if line.get("retention_days", 0) > 0 else None,
+        _moment(line, "sources_edited") if line.get("sources_edited") else None,
     )
 
 

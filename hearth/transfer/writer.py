@@ -3,13 +3,12 @@
 import asyncio
 from collections import defaultdict
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from hearth.concurrency import cancel
 from hearth.governance.policy import Scope
 from hearth.memory import erasure, memories, recall, store, summary
 from hearth.memory.directory import Directory
-from hearth.memory.store import Entry
 from hearth.storage.database import Database
 from hearth.transfer.records import Record
 
@@ -25,6 +24,7 @@ class RecordWriter:
         self._saving: asyncio.Task[None] | None = None
         self._linked: list[tuple[Scope, Record]] = []  # a link may point at a later line
         self._summarised: list[Scope] = []
+        self._incomplete: set[Scope] = set()
         self._retention: dict[Scope, int] = {}
         self.read = self.stored = 0
 
@@ -60,7 +60,11 @@ class RecordWriter:
         await cancel([self._saving] if self._saving else [])
 
     async def _restore_summary(self, scope: Scope, record: Record) -> None:
-        # Not where something has been erased or edited since: the summary may tell of it.
+        await self._flush()
+        await self._saved()
+        if scope in self._incomplete:
+            return
+        # Nor where something has been erased or edited since: the summary may tell of it.
         if not await recall.has(self._database, scope, recall.SUMMARY_ID) and await summary.may_restore(
             self._database, scope
         ):
@@ -68,6 +72,12 @@ class RecordWriter:
                 await summary.restore(transaction, scope, record.entry.text, record.entry.sent_at)
             self._summarised.append(scope)
             self.stored += 1
+
+    async def _note_refusal(self, scope: Scope) -> None:
+        """Something was left out because it is erased here, and the summary that came with it may tell of it."""
+        self._incomplete.add(scope)
+        if scope in self._summarised:
+            await store.delete(self._database, scope, [recall.SUMMARY_ID])
 
     async def _flush(self) -> None:
         waiting, self._waiting, self._count, self._characters = self._waiting, defaultdict(list), 0, 0
@@ -85,7 +95,11 @@ class RecordWriter:
 
     async def _save(self, batches: list[tuple[Scope, str, list[Record]]]) -> None:
         for scope, prepared, records in batches:
-            self.stored += len(await store.save(self._database, scope, prepared))
+            saved = {row.id for row in await store.save(self._database, scope, prepared)}
+            self.stored += len(saved)
+            unsaved = {record.entry.id for record in records if not (record.sources or record.deleted)} - saved
+            if unsaved and len(await recall.versions(self._database, scope, unsaved)) < len(unsaved):
+                await self._note_refusal(scope)
             if erased := [record.entry.id for record in records if record.deleted]:
                 await store.delete(self._database, scope, erased)
             await self._save_derived(scope, [record for record in records if record.sources and not record.deleted])
@@ -96,13 +110,17 @@ class RecordWriter:
             waiting = {record.entry.id for record in records}
             ready = [record for record in records if waiting.isdisjoint(record.sources)]
             wanted = {source for record in ready for source in record.sources}
-            found = {entry.id: entry for entry in await recall.by_id(self._database, scope, wanted)}
-            entries: list[Entry] = [
-                replace(record.entry, sources=tuple(found[source].key for source in record.sources))
+            found = await recall.versions(self._database, scope, wanted)
+            entries = [
+                replace(record.entry, sources=tuple(found[source][0] for source in record.sources))
                 for record in ready
-                if all(source in found and not found[source].revision for source in record.sources)
+                if all(source in found and _is_known_to(record, found[source][1]) for source in record.sources)
             ]
             self.stored += len(
                 await store.save(self._database, scope, await store.prepare(self._directory, scope, entries))
             )
             records = [record for record in records if not waiting.isdisjoint(record.sources)] if ready else []
+
+
+def _is_known_to(record: Record, edited_at: datetime | None) -> bool:
+    return edited_at is None or (record.sources_edited is not None and edited_at <= record.sources_edited)

@@ -175,6 +175,49 @@ async def test_a_catch_up_notices_deletions_that_it_missed(world, platform, chan
     assert [row[0] for row in await world.sql("SELECT text FROM entries WHERE NOT deleted")] == ["nougat"]
 
 
+async def test_a_catch_up_notices_a_thread_that_is_gone(world, platform, channel):
+    root = await platform.say(channel, "a topic")
+    await world.stored(await platform.say(channel, "marzipan", thread=root))
+    await world.stop()
+    platform.messages[channel].clear()
+    platform.channels.pop(root.id, None)
+    await world.start()
+    await until(lambda: world.value("SELECT bool_and(deleted) FROM entries"))
+
+
+@on_slack
+async def test_a_forgotten_persons_name_comes_back_only_when_they_speak(world, platform, channel, hearth):
+    await world.stored(await platform.say(channel, "marzipan", "bob"))
+    await world.stop()
+    await hearth.run("forget", "--user", "bob")
+    await world.start()
+    await world.ask(channel)
+    assert await world.sql("SELECT FROM people WHERE name = 'bob'") == []
+    assert "bob asks" in (await world.prompt_for(channel, user="bob")).text
+
+
+@on_slack
+async def test_words_inside_commands_can_be_forgotten_too(world, platform, channel):
+    await platform.say(
+        channel, "@hearth remember my door code is marzipan 91000", age=9 * DAY
+    )  # stale: it made no note
+    await world.ask(channel, "@hearth what do you remember about marzipan 91000")
+    request = await platform.say(channel, "@hearth forget 91000 marzipan")
+    await world.answered(request)
+    assert "in the thread where I asked" in (await world.ask(channel, "@hearth yes"))[0]
+    await world.ask(channel, "@hearth yes", thread=request)
+    assert "marzipan" not in await world.dump()
+
+
+@on_slack
+async def test_rewording_a_note_from_chat_erases_its_old_words(world, channel, hearth):
+    await world.ask(channel, "@hearth remember the code is marzipan")
+    note = await world.value("SELECT external_id FROM entries WHERE kind = 'memory'")
+    await hearth.run("memory", "edit", note, "the code is nougat", "--channel", channel)
+    dump = await world.dump()
+    assert ("marzipan" in dump, "nougat" in dump) == (False, True)
+
+
 async def test_keys_are_redacted_before_storage_and_identifiers_survive(world, platform, channel):
     key = "ghp_" + "".join(random.Random(1).choices(string.ascii_letters + string.digits, k=36))
     kept = "9fceb02d0ae598e95dc970b74767f19372d61af8 123e4567-e89b-12d3-a456-426614174000 ERR_POOL_EXHAUSTED"
@@ -186,6 +229,7 @@ async def test_keys_are_redacted_before_storage_and_identifiers_survive(world, p
     assert key not in prompt.text + await world.dump()
 
 
+@pytest.mark.slow
 @on_slack
 async def test_the_summary_rolls_on_after_fifty_messages_and_is_rebuilt_without_an_erased_one(
     world, platform, model, channel
@@ -205,10 +249,16 @@ async def test_the_summary_rolls_on_after_fifty_messages_and_is_rebuilt_without_
     model.reply = "Marzipan, I believe."
     assert "They chose marzipan." in (await world.prompt_for(channel, "@hearth routine update?")).text
 
+    await asyncio.sleep(4)  # so that nothing but the deletion sets off the rebuild
     await platform.delete(fact)
     await until(lambda: world.sql("SELECT FROM entries WHERE deleted AND external_id = $1", fact.id))
     assert "arzipan" not in await world.dump()
     assert await summarised(world) == "Routine."
+
+    calls = len(model.summary_requests)
+    await platform.edit(platform.messages[channel][0], "edited")
+    await asyncio.sleep(4)
+    assert len(model.summary_requests) == calls  # not again within the hour
 
 
 @on_slack

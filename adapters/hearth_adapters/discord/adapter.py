@@ -9,13 +9,13 @@ from functools import partial
 import discord
 import structlog
 
-from hearth.chat.adapter import NoThread, Page, Receive, Refused, Unconfirmed, patiently
+from hearth.chat.adapter import Page, Receive, Refused, Unconfirmed, patiently
 from hearth.concurrency import backoff
 from hearth.errors import Finding, HearthError
 from hearth.events import SELF_MENTION, Channel, File, Message, Place
 from hearth_adapters.discord import markdown, parser
 from hearth_adapters.discord.access import MISSING_INTENT
-from hearth_adapters.discord.api import DiscordRefused, call, collect
+from hearth_adapters.discord.api import call, collect
 from hearth_adapters.discord.gateway import Gateway
 from hearth_adapters.discord.settings import WHERE_TO_FIND, DiscordSettings
 
@@ -24,7 +24,6 @@ log = structlog.get_logger()
 PAGE = 100
 ARCHIVED_THREADS = 100  # of a channel, in its first read
 TYPING_LASTS = 10
-UNKNOWN_CHANNEL = 10003
 
 
 class DiscordAdapter:
@@ -104,11 +103,13 @@ class DiscordAdapter:
                 yield Page(await self._parse([root], Place(place.channel)), [])
         page: list[discord.Message] = []
         while True:
-            before = page[-1] if page else None
-            page = await patiently(lambda: call(collect(self._at(place).history(limit=PAGE, before=before))))  # noqa: B023
+            page = await patiently(partial(self._page, place, page[-1] if page else None))
             yield Page(await self._parse(page, place), [str(message.id) for message in page])
             if len(page) < PAGE or (place.thread and since and page[-1].created_at < since):
                 return
+
+    async def _page(self, place: Place, before: discord.Message | None) -> list[discord.Message]:
+        return await call(collect(self._at(place).history(limit=PAGE, before=before)), in_thread=bool(place.thread))
 
     async def _parse(self, page: list[discord.Message], place: Place) -> list[Message]:
         messages = [message for one in page if (message := parser.message_of(one, place, self._client))]
@@ -141,11 +142,8 @@ class DiscordAdapter:
             name = " ".join(place.title.replace(SELF_MENTION, " ").split())[:50].strip() or "hearth"
             with suppress(Refused):
                 await call(root.create_thread(name=name, auto_archive_duration=1440))
-        try:
-            sent = await call(self._at(place).send(text, nonce=key, suppress_embeds=True))
-        except DiscordRefused as refusal:
-            # The server has too many threads, say, or its AutoMod rejected the name.
-            raise NoThread(refusal.cause) if place.thread and refusal.code == UNKNOWN_CHANNEL else refusal from None
+        # If it could not be opened, because the server has too many or AutoMod rejected its name, this finds no thread.
+        sent = await call(self._at(place).send(text, nonce=key, suppress_embeds=True), in_thread=bool(place.thread))
         message = parser.message_of(sent, place, self._client)
         assert message
         return message

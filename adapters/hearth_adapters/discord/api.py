@@ -7,20 +7,17 @@ from typing import TypeVar
 import aiohttp
 import discord
 
-from hearth.chat.adapter import RateLimited, Refused, Unconfirmed
+from hearth.chat.adapter import NoThread, RateLimited, Refused, Unconfirmed
 
 Result = TypeVar("Result")
 PATIENCE = 60  # seconds, including the rate limits and server errors that discord.py waits out by itself
 RETRIES = 7  # of a lookup that an event needs: Discord will not send the event again
 
 
-class DiscordRefused(Refused):
-    def __init__(self, error: discord.HTTPException) -> None:
-        super().__init__(f"Discord refused the request (status {error.status}, code {error.code}).")
-        self.code = error.code
+UNKNOWN_CHANNEL = 10003
 
 
-async def call(request: Awaitable[Result]) -> Result:
+async def call(request: Awaitable[Result], *, in_thread: bool = False) -> Result:
     # Shielded: cancelled while it waits out a global rate limit, discord.py would never send another request.
     task = asyncio.ensure_future(request)
     task.add_done_callback(lambda done: done.cancelled() or done.exception())
@@ -34,7 +31,8 @@ async def call(request: Awaitable[Result]) -> Result:
             raise RateLimited(float(error.response.headers.get("Retry-After", 5))) from error
         if error.status >= 500:
             raise Unconfirmed(f"Discord failed ({error.status}).") from error
-        raise DiscordRefused(error) from error
+        kind = NoThread if in_thread and error.code == UNKNOWN_CHANNEL else Refused
+        raise kind(f"Discord refused the request (status {error.status}, code {error.code}).") from error
     except (aiohttp.ClientError, OSError) as error:
         raise Unconfirmed(
             f"Discord could not be reached ({type(error).__name__}).", "Check the network, and DISCORD_API_URL if set."

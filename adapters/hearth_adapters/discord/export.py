@@ -14,6 +14,7 @@ SPOKEN = ("Default", "Reply", "20", "23")  # it has no names for the two kinds o
 
 def read_export(archive: Archive) -> Iterator[Message] | None:
     if len(archive.names) == 1 and re.match(rb'\s*\{\s*"guild"\s*:', archive.start(archive.names[0])):
+        archive.claimed.update(archive.names)
         return _messages(archive, archive.names[0])
     return None
 

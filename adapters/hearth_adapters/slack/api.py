@@ -11,7 +11,7 @@ from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 from yarl import URL
 
-from hearth.chat.adapter import RateLimited, Refused, Unconfirmed, patiently
+from hearth.chat.adapter import NoThread, RateLimited, Refused, Unconfirmed, patiently
 from hearth.events import File
 from hearth_adapters.slack.settings import SlackSettings
 
@@ -97,4 +97,4 @@ def _translated(method: str, response: object) -> Exception:
         return RateLimited(max(1, int(seconds)) if seconds.isdecimal() else 1)
     if code is None or code in UNCERTAIN or response.status_code >= 500:
         return Unconfirmed(f"Slack failed at {method} ({code or response.status_code}).", "Check SLACK_API_URL if set.")
-    return SlackRefused(method, code)
+    return NoThread("The thread is gone.") if code == "thread_not_found" else SlackRefused(method, code)

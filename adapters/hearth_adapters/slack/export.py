@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 from typing import Literal
 
 from hearth.archive import Archive, BadRecord
+from hearth.errors import HearthError
 from hearth.events import Channel, Message
 from hearth_adapters.slack.messages import SPOKEN, MessageReader, is_spoken
 from hearth_adapters.slack.mrkdwn import Json
@@ -22,10 +23,18 @@ DAY = re.compile(r"\d{4}-\d{2}-\d{2}\.json")
 
 def read_export(archive: Archive) -> Iterator[Message] | None:
     paths = [PurePosixPath(name) for name in archive.names]
-    # Unpacking and zipping again often adds a folder on top.
-    roots = sorted({path.parent for path in paths if path.name in LISTS}, key=lambda root: len(root.parts))
     days = [path for path in paths if DAY.fullmatch(path.name)]
-    return _messages(archive, roots[0], days) if roots and days else None
+    roots = sorted({path.parent for path in paths if path.name in LISTS} & {day.parent.parent for day in days})
+    if not roots:
+        if len(paths) > 1 and len(days) == len(paths):
+            raise HearthError(
+                f"{archive.path} is part of a Slack export.", "Import the folder that holds channels.json."
+            )
+        return None
+    own_days = {root: [day for day in days if day.parent.parent == root] for root in roots}
+    archive.claimed.update(str(path) for path in paths if path.parent in roots and path.suffix == ".json")
+    archive.claimed.update(str(day) for root in roots for day in own_days[root])
+    return (message for root in roots for message in _messages(archive, root, own_days[root]))
 
 
 def _messages(archive: Archive, root: PurePosixPath, days: list[PurePosixPath]) -> Iterator[Message]:

@@ -69,6 +69,9 @@ class MessageReader:
         whole = "\n".join(filter(None, [words, *mrkdwn.attached_words(payload)]))
         names = {user: name for user in mrkdwn.USER_MENTION.findall(whole) if (name := self._name(user))}
         edited = str((payload.get("edited") or {}).get("ts"))
+        edited_at = moment(edited) if TIMESTAMP.fullmatch(edited) else None
+        if removed := sum(f.get("mode") == "tombstone" for f in payload.get("files") or []):
+            edited_at = (edited_at or moment(ts)) + timedelta(microseconds=removed)  # Slack counts it as no edit
         return Message(
             channel,
             ts,
@@ -76,7 +79,7 @@ class MessageReader:
             mrkdwn.plain(whole, names),
             moment(ts),
             thread=thread if (thread := payload.get("thread_ts")) != ts else None,
-            edited_at=moment(edited) if TIMESTAMP.fullmatch(edited) else None,
+            edited_at=edited_at,
             addressed=not own and (channel.kind == "direct" or self._user_id in mentioned),
             own=own,
             files=files,

@@ -12,6 +12,7 @@ from hearth.events import (
     Channel,
     ChannelIdChanged,
     Event,
+    FileDeleted,
     Joined,
     Message,
     MessagesDeleted,
@@ -91,6 +92,8 @@ class Parser:
                 return [Joined(self.channel(channel))]
             case {"type": "channel_deleted" | "group_deleted", "channel": str(channel)}:
                 return [PlaceDeleted("slack", channel)]
+            case {"type": "file_deleted", "file_id": str(file)}:
+                return [FileDeleted("slack", file)]
             case {"type": "channel_id_changed", "old_channel_id": str(old), "new_channel_id": str(new)}:
                 return [ChannelIdChanged("slack", old, new)]
             case {"type": "channel_rename" | "group_rename", "channel": {"id": str(channel)}}:

@@ -11,6 +11,7 @@ from hearth.chat.commands.grammar import parse
 from hearth.chat.duties import Duty
 from hearth.governance import audit
 from hearth.memory import erasure
+from hearth.memory.recall import Remembered
 from hearth.storage.database import Database, Queries
 
 MOST_SHOWN = 15
@@ -30,11 +31,21 @@ PENDING = text(f"""
     SELECT request_id, entry_ids, expires_at < now() AS expired, (SELECT text FROM entries WHERE id = request_id)
     FROM confirmations WHERE {WHO}
 """)
+PENDING_ELSEWHERE = text("""
+    SELECT 1 FROM confirmations
+    WHERE channel_id = :channel AND thread <> :thread AND person = :person AND expires_at > now()
+""")
 SETTLE = text(f"DELETE FROM confirmations WHERE {WHO}")
 
 
 def _who(duty: Duty) -> dict[str, object]:
     return {"channel": duty.scope.channel_id, "thread": duty.place.thread or "", "person": duty.question.author_id}
+
+
+def _tells(command: Remembered) -> bool:
+    """An old `remember ...` that made no note is listed like any message. Other commands only repeat the words."""
+    parsed = parse(command.text)
+    return parsed is not None and parsed.name == "remember"
 
 
 async def _is_admin(adapter: Adapter, duty: Duty) -> bool:
@@ -51,7 +62,9 @@ async def propose(database: Database, adapter: Adapter, duty: Duty, words: str) 
         answer = Answer(f"I would forget all {count} of your messages and notes in this channel. {how}.", "asked")
     else:
         whose = None if await _is_admin(adapter, duty) else asker
-        found = await erasure.containing(database, duty.scope, _PREAMBLE.sub("", words), whose, MOST_SHOWN + 1)
+        words = _PREAMBLE.sub("", words)
+        found = await erasure.containing(database, duty.scope, words, whose, MOST_SHOWN + 1)
+        found += [one for one in await erasure.commands_containing(database, duty.scope, words, whose) if _tells(one)]
         if not found:
             limits = "Nothing here" if whose is None else "Nothing that you said here"
             others = "" if whose is None else " Only an admin can have me forget what others said."
@@ -68,6 +81,8 @@ async def settle(database: Database, duty: Duty, *, agreed: bool, numbers: str) 
     """None if this person was asked nothing here: then "yes" is just something that they said."""
     pending = next(iter(await database.run(PENDING, **_who(duty))), None)
     if pending is None:
+        if agreed and duty.question.thread is None and await database.run(PENDING_ELSEWHERE, **_who(duty)):
+            return Answer("I forgot nothing. To confirm, say that in the thread where I asked.", "refused")
         return None
     keys, picked = pending.entry_ids, [int(number) for number in re.findall(r"\d+", numbers)]
     if pending.expired or not agreed:
@@ -86,7 +101,9 @@ async def settle(database: Database, duty: Duty, *, agreed: bool, numbers: str) 
             gone = await erasure.forget(transaction, duty.scope, [*chosen, pending.request_id])
             if request:
                 words = _PREAMBLE.sub("", request.argument)
-                await erasure.forget_commands(transaction, duty.scope, asker, words, keep=duty.question.key)
+                echoes = await erasure.commands_containing(transaction, duty.scope, words, asker)
+                spent = [one.key for one in echoes if not _tells(one) and one.key != duty.question.key]
+                await erasure.forget(transaction, duty.scope, spent)
         await audit.record(transaction, "memory.forget", duty.place.channel, asker, duty.question.id, entries=gone)
 
     return Answer(

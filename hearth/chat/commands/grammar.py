@@ -7,12 +7,12 @@ from hearth.events import SELF_MENTION
 
 _END = r"[\W_]*$"
 # "Remember when we ...?" and "forget that, what about ...?" are questions.
-_STATEMENT = r"(?P<argument>.*[^?？\s])\s*$"
+_STATEMENT = r"(?P<argument>.++)(?<![?？])"
 FORMS = {
     "help": "help" + _END,
     "recall": rf"what do you (?:remember|recall)(?:\s+(?:about|of)\s+(?P<argument>.*\w))?{_END}",
-    "remember": rf"remember(?:\s+(?:that|this))?(?:\s*[:,]\s*|\s+){_STATEMENT}",
-    "forget": rf"forget(?:\s+(?:about|that))?(?:\s*[:,]\s*|\s+){_STATEMENT}",
+    "remember": rf"remember(?:\s+(?:that|this))?(?:\s*+[:,]\s*+|\s++){_STATEMENT}",
+    "forget": rf"forget(?:\s+(?:about|that))?(?:\s*+[:,]\s*+|\s++){_STATEMENT}",
     "catch_up": rf"catch me up(?:[\s,]+(?P<argument>(?:since|from|on|for|over)\b.{{0,60}}\w))?(?:[\s,]+please)?{_END}",
     "yes": rf"(?:yes|confirm)(?:[\s,:]+(?P<argument>\d[\d\s,]{{0,80}}))?{_END}",
     "no": "(?:no|cancel)" + _END,

@@ -112,6 +112,7 @@ STATEMENTS = [
         not_before timestamptz NOT NULL DEFAULT now(),
         PRIMARY KEY (entry_id, file_id)
     )""",
+    "CREATE INDEX files_by_id ON files (file_id)",
     "CREATE INDEX files_waiting ON files (entry_id) WHERE NOT done",
     """
     -- A row with no vector is waiting for one. New text gets a new id, so a vector of the old text has nowhere to go.
