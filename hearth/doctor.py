@@ -3,16 +3,23 @@
 import difflib
 import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
 from sqlalchemy import text
 
 from hearth.chat.adapter import Adapter
 from hearth.errors import Finding, HearthError
-from hearth.memory.embedder import embedder_for
+from hearth.governance.audit import OPERATOR
+from hearth.governance.bundle import Governance, open_governance
+from hearth.governance.constitution import load_constitution
+from hearth.governance.fga.evaluator import Fact
+from hearth.governance.policy import NOWHERE, load_model
+from hearth.memory.embedder import LOCAL_PREFIX, embedder_for
 from hearth.plugins import Platform, platforms
 from hearth.settings import Settings, read, unknown_names
 from hearth.storage.database import open_database
+from hearth.tools import servers
 
 LEAST_FREE_BYTES = 500 * 2**20
 VERSIONS = text("""
@@ -29,7 +36,7 @@ async def examine() -> AsyncIterator[Finding]:
     else:
         for finding in misspelt_settings() or [Finding("settings", "All are valid.")]:
             yield finding
-        own = {"disk": _disk, "database": _database, "embeddings": _embeddings, "model": _model}
+        own = {"disk": _disk, "database": _database, "policy": _policy, "embeddings": _embeddings, "model": _model}
         checks = {name: partial(check, settings) for name, check in own.items()}
     checks |= {name: partial(_platform, name, platform) for name, platform in platforms().items()}
     for name, check in checks.items():
@@ -68,20 +75,43 @@ async def _database(settings: Settings) -> list[Finding]:
     return [Finding("database", f"{kind} Postgres {postgres} with pgvector {pgvector} is up to date.")]
 
 
+@asynccontextmanager
+async def _governed(settings: Settings) -> AsyncIterator[Governance]:
+    """Even a test of a model is paid for, so it needs the database."""
+    async with open_database(settings) as database, open_governance(database, settings) as governance:
+        yield governance
+
+
+async def _policy(settings: Settings) -> list[Finding]:
+    principles, mcp_servers = load_constitution(settings).principles, servers.configured(settings)
+    load_model(settings)
+    if settings.openfga_url:
+        async with _governed(settings) as governance:
+            await governance.policy.check([Fact("person:nobody", "can_ask", NOWHERE.channel)])
+    where = "The OpenFGA server answers" if settings.openfga_url else "It is evaluated in process"
+    return [Finding("policy", f"{where}. Principles: {len(principles)}. MCP servers: {len(mcp_servers)}.")]
+
+
 async def _embeddings(settings: Settings) -> list[Finding]:
-    embedder = embedder_for(settings)
-    await embedder.load()
-    [vector] = await embedder.entries(["test"])
+    async with AsyncExitStack() as stack:
+        is_paid = not settings.embedding_model.startswith(LOCAL_PREFIX)
+        embedder = embedder_for(
+            settings, (await stack.enter_async_context(_governed(settings))).budgets if is_paid else None
+        )
+        await embedder.load()
+        [vector] = await embedder.entries(["test"], NOWHERE)
     return [Finding("embeddings", f"{embedder.name} works, with {len(vector)} dimensions.")]
 
 
 async def _model(settings: Settings) -> list[Finding]:
     if not settings.model:
         return [Finding("model", "None is set, so answers are quotes. Set HEARTH_MODEL for written ones.")]
-    from hearth.agent.gateway import open_model, probe
+    from hearth.agent.gateway import open_calls
 
-    async with open_model(settings) as model:
-        await probe(model, settings.model_timeout)
+    async with open_calls(settings) as calls, _governed(settings) as governance:
+        async with governance.budgets.meter(NOWHERE, "test") as meter:
+            await calls.probe(meter)
+        await governance.audit.record(governance.database, "model.test", None, OPERATOR, None, None, **meter.record())
     route = "directly" if settings.model_base_url else "through LiteLLM"
     return [Finding("model", f"{settings.model} answers, reached {route}.")]
 

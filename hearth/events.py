@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from enum import StrEnum
 from typing import Literal
 
 # Adapters write a mention of hearth this way, whatever the bot is called on the platform.
@@ -34,6 +35,15 @@ class Person:
     id: str
     name: str | None  # None while the platform has not said
     is_bot: bool = False
+
+
+class Role(StrEnum):
+    """In a workspace. Bots and people of other organisations are guests."""
+
+    OWNER = "owner"
+    ADMIN = "admin"
+    MEMBER = "member"
+    GUEST = "guest"
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,4 +118,49 @@ class Connected:
     platform: str
 
 
-Event = Message | MessagesDeleted | FileDeleted | PlaceDeleted | ChannelIdChanged | Joined | Connected
+@dataclass(frozen=True, slots=True)
+class RoleChanged:
+    platform: str
+    workspace: str
+    person_id: str
+    role: Role | None  # None once they have left
+
+
+@dataclass(frozen=True, slots=True)
+class MemberChanged:
+    platform: str
+    channel_id: str
+    person_id: str | None  # None for hearth, which then no longer knows who is there
+    is_member: bool
+
+
+@dataclass(frozen=True, slots=True)
+class SharedExternally:
+    platform: str
+    channel_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Pressed:
+    """One of an approval's two buttons."""
+
+    channel: Channel
+    id: str  # the same if the press is delivered again
+    person: Person
+    at: datetime
+    code: str
+    approve: bool
+
+
+RosterEvent = RoleChanged | MemberChanged | SharedExternally
+Event = (
+    Message
+    | MessagesDeleted
+    | FileDeleted
+    | PlaceDeleted
+    | ChannelIdChanged
+    | Joined
+    | Connected
+    | RosterEvent
+    | Pressed
+)

@@ -79,6 +79,18 @@ class Settings(EnvironmentSettings):
     answer_tokens: int = Field(default=4000, ge=16, le=100_000)
     daily_tokens: int = Field(default=5_000_000, ge=0, le=10**15)
 
+    policy_model: FullPath | None = None
+    openfga_url: HttpUrl | None = None
+    openfga_token: Token | None = None
+    openfga_store: str | None = Field(default=None, pattern="^[0-7][0-9A-HJKMNP-TV-Z]{25}$")
+    audit_key: Token | None = Field(default=None, min_length=32)
+    constitution: FullPath | None = None
+
+    mcp_config: FullPath | None = None
+    searxng_url: HttpUrl | None = None
+    tool_timeout: float = Field(default=60, gt=0, le=3600)
+    approval_minutes: float = Field(default=60, gt=0, le=60 * 24 * 30)
+
     stale_hours: float = Field(default=24, ge=0.01, le=24 * 365)
     backfill_messages: int = Field(default=2000, ge=1)
 
@@ -116,16 +128,21 @@ def read(kind: type[AnySettings]) -> AnySettings:
         ) from None
 
 
+def read_text(path: Path) -> str:
+    """A file that an operator wrote."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise HearthError(f"{path} is not UTF-8 text.", "Save it again as UTF-8.") from None
+    except OSError as error:
+        raise HearthError(f"{path} cannot be read: {error.strerror}.", "Check its name, owner and mode.") from None
+
+
 def load_env_file(path: Path = Path(".env")) -> None:
     """Copy the file into the environment, where model providers look for their keys. The environment wins."""
     if not path.is_file():
         return
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise HearthError(f"{path} is not UTF-8 text.", "Save it again as UTF-8.") from None
-    except OSError as error:
-        raise HearthError(f"{path} cannot be read: {error.strerror}.", "Check its owner and mode.") from None
+    text = read_text(path)
     for binding in parse_stream(io.StringIO(text)):
         source = binding.original.string
         if binding.error or "\0" in source or (binding.key and binding.value is None):

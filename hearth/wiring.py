@@ -10,19 +10,25 @@ import structlog
 
 from hearth.agent.answer import Answerer, Quoter
 from hearth.chat.adapter import Adapter
+from hearth.chat.approving import Approving
 from hearth.chat.attachments import Attachments
 from hearth.chat.commands.runner import Commands
 from hearth.chat.composer import Composer
-from hearth.chat.delivery import Delivery
+from hearth.chat.conduct import Conduct
 from hearth.chat.dispatcher import Dispatcher
 from hearth.chat.history import History
 from hearth.chat.intake import Intake
+from hearth.chat.notifier import Notifier
 from hearth.chat.reader import Reader
 from hearth.chat.responder import Responder
+from hearth.chat.roster import Roster
 from hearth.chat.summariser import Summariser
 from hearth.concurrency import cancel, until_first_ends
 from hearth.documents.converter import Converter
 from hearth.errors import HearthError
+from hearth.governance.bundle import Governance, open_governance
+from hearth.governance.chain import keep_extending
+from hearth.governance.constitution import load_constitution
 from hearth.memory.directory import Directory
 from hearth.memory.embedder import Embedder, embedder_for
 from hearth.memory.erasure import keep_applying_retention
@@ -32,6 +38,8 @@ from hearth.plugins import platforms
 from hearth.settings import Settings
 from hearth.storage import presence
 from hearth.storage.database import Database, DatabaseDown, open_database
+from hearth.tools.toolbox import Toolbox
+from hearth.tools.web import Network
 
 if TYPE_CHECKING:
     from hearth.agent.writer import Writer
@@ -51,33 +59,41 @@ class Parts:
 
     settings: Settings
     database: Database
+    governance: Governance
     embedder: Embedder
     search: Search
     converter: Converter
     answerer: Answerer
     writer: "Writer | None"
     summariser: Summariser
+    toolbox: Toolbox
+    conduct: Conduct
 
 
 @asynccontextmanager
-async def open_parts(settings: Settings) -> AsyncIterator[Parts]:
+async def open_parts(settings: Settings, network: Network | None = None) -> AsyncIterator[Parts]:
     async with AsyncExitStack() as stack:
+        constitution = load_constitution(settings)
         database = await stack.enter_async_context(open_database(settings))
-        embedder, converter = embedder_for(settings), Converter(settings)
+        governance = await stack.enter_async_context(open_governance(database, settings))
+        embedder, converter = embedder_for(settings, governance.budgets), Converter(settings)
         stack.push_async_callback(converter.close)
+        toolbox = Toolbox(settings, converter, network or Network())
+        stack.push_async_callback(toolbox.aclose)
         search = Search(database, embedder)
         answerer: Answerer = Quoter(search)
         writer = None
         if settings.model:
             from hearth.agent.assistant import Assistant  # Pydantic AI takes a second to import
-            from hearth.agent.calls import Calls
-            from hearth.agent.gateway import open_model
+            from hearth.agent.gateway import open_calls
             from hearth.agent.writer import Writer
 
-            calls = Calls(await stack.enter_async_context(open_model(settings)), settings.model_timeout)
+            calls = await stack.enter_async_context(open_calls(settings))
             answerer, writer = Assistant(calls, search, settings), Writer(calls, settings)
-        summariser = Summariser(database, writer, settings.daily_tokens)
-        yield Parts(settings, database, embedder, search, converter, answerer, writer, summariser)
+        summariser, conduct = Summariser(governance, writer), Conduct(governance, constitution, writer)
+        yield Parts(
+            settings, database, governance, embedder, search, converter, answerer, writer, summariser, toolbox, conduct
+        )
 
 
 class Pipeline:
@@ -87,19 +103,27 @@ class Pipeline:
         database, settings, directory = parts.database, parts.settings, Directory(parts.database)
         self.adapter = adapter
         self.dispatcher = Dispatcher(database, directory, adapter, settings.stale_after)
-        wake = self.dispatcher.wake
-        self._history = History(directory, adapter, Reader(database, directory, adapter, settings, wake))
-        stirred = parts.summariser.stirred
-        self._intake = Intake(database, directory, adapter, self._history, wake, stirred, settings.stale_after)
-        self._attachments = Attachments(database, directory, adapter, parts.converter, parts.writer, settings)
-        commands = Commands(database, directory, adapter, parts.search, parts.writer)
-        composer = Composer(database, self._history, commands, self._attachments, parts.answerer)
-        delivery = Delivery(database, directory, adapter)
-        self._responder = Responder(database, adapter, self._history, composer, delivery, settings)
+        wake, governance, stirred = self.dispatcher.wake, parts.governance, parts.summariser.stirred
+        self._roster = roster = Roster(database, directory, adapter)
+        self._history = history = History(
+            directory, adapter, Reader(governance, directory, adapter, settings, wake), roster
+        )
+        self._intake = Intake(governance, directory, adapter, history, roster, wake, stirred, settings.stale_after)
+        self._attachments = Attachments(governance, directory, adapter, parts.converter, parts.writer, settings)
+        self._notifier = Notifier(governance, directory, adapter)
+        approving = Approving(governance, parts.toolbox, has_buttons=adapter.has_buttons)
+        commands = Commands(governance, parts.search, parts.writer, approving, settings)
+        composer = Composer(
+            governance, history, commands, self._attachments, parts.answerer, parts.toolbox, approving, parts.conduct
+        )
+        self._responder = Responder(
+            governance, directory, adapter, history, roster, composer, self._notifier.wake, settings
+        )
 
     async def listen(self) -> None:
         try:
-            await until_first_ends(self.adapter.run(self._intake.receive), self._history.run(), self._attachments.run())
+            beside = self._history.run(), self._attachments.run(), self._roster.run(), self._notifier.run()
+            await until_first_ends(self.adapter.run(self._intake.receive), *beside)
             await self.dispatcher.drain(seconds=5)  # the last answer may be shown but not yet recorded
         finally:
             await cancel(self._responder.tidying)
@@ -116,7 +140,8 @@ class Hearth:
 
     async def run(self) -> None:
         """Serve until cancelled, until an adapter ends, or until every platform has failed."""
-        upkeep = self.parts.summariser.run(), keep_applying_retention(self.parts.database)
+        database, audit = self.parts.database, self.parts.governance.audit
+        upkeep = self.parts.summariser.run(), keep_applying_retention(database, audit), keep_extending(database, audit)
         await until_first_ends(self._work(), *upkeep, *map(self._listen, self._pipelines))
 
     async def drain(self, seconds: float) -> None:
@@ -147,7 +172,10 @@ class Hearth:
     async def _work(self) -> None:
         async def shift(owner: int) -> None:
             embedding = keep_embedding(self.parts.database, self.parts.embedder, owner)
-            await until_first_ends(embedding, *(pipeline.work(owner) for pipeline in self._pipelines))
+            (budgets := self.parts.governance.budgets).answer_to(owner)
+            await until_first_ends(
+                embedding, budgets.keep_tidy(), *(pipeline.work(owner) for pipeline in self._pipelines)
+            )
 
         reported = float("-inf")
         while True:
@@ -161,6 +189,8 @@ class Hearth:
 
 
 @asynccontextmanager
-async def open_hearth(settings: Settings, adapters: Sequence[Adapter]) -> AsyncIterator[Hearth]:
-    async with open_parts(settings) as parts:
+async def open_hearth(
+    settings: Settings, adapters: Sequence[Adapter], network: Network | None = None
+) -> AsyncIterator[Hearth]:
+    async with open_parts(settings, network) as parts:
         yield Hearth(parts, adapters)

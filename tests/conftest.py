@@ -7,6 +7,7 @@ import pytest
 import pytest_asyncio
 
 from hearth import logs
+from hearth.governance.bundle import open_governance
 from hearth.memory.embedder import embedder_for
 from hearth.settings import Settings
 from hearth.storage import programs
@@ -30,6 +31,7 @@ for name in list(os.environ):
 @pytest.fixture(autouse=True)
 def _in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HEARTH_HOME", str(tmp_path / "home"))
     logs.configure("debug")
 
 
@@ -106,5 +108,5 @@ def hearth(commands, database_url):
 @pytest.fixture
 async def memory(database_url):
     settings = Settings(database_url=database_url)
-    async with open_database(settings) as database:
-        yield Memory(database, embedder_for(settings))
+    async with open_database(settings) as database, open_governance(database, settings) as governance:
+        yield Memory(governance, embedder_for(settings))

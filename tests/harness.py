@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import json
 import os
 import signal
 import socket
@@ -39,12 +40,12 @@ class World:
         self.platform, self.model, self.database_url = platform, model, database_url
         self.running = []
 
-    async def start(self, adapter=None, **settings):
+    async def start(self, adapter=None, network=None, **settings):
         settings = Settings(**{"database_url": self.database_url, **self.model.settings, **settings})
         adapter = adapter or self.platform.adapter()
 
         async def serve():
-            async with open_hearth(settings, [adapter]) as self.hearth:
+            async with open_hearth(settings, [adapter], network) as self.hearth:
                 await self.hearth.parts.embedder.load()
                 await self.hearth.run()
 
@@ -98,6 +99,14 @@ class World:
         """Wait until all that was sent to a channel has been dealt with. hearth takes a channel's events in order."""
         await self.stored(await self.platform.say(channel, "."))
         await until(lambda: self.value("SELECT count(*) = 0 FROM inbox WHERE NOT finished"))
+
+    async def spent(self):
+        """Tokens, with open reservations counted in full."""
+        return await self.value("SELECT coalesce(sum(tokens), 0) FROM charges")
+
+    async def audited(self, action):
+        rows = await self.sql("SELECT * FROM audit WHERE action = $1 ORDER BY id", action)
+        return [{**row, **json.loads(row["detail"])} for row in rows]
 
     async def dump(self):
         tables = await self.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")

@@ -11,8 +11,9 @@ from hearth.transfer.importer import wait_until_embedded
 
 
 class Memory:
-    def __init__(self, database, embedder):
-        self.database, self.embedder = database, embedder
+    def __init__(self, governance, embedder):
+        database = governance.database
+        self.governance, self.database, self.embedder = governance, database, embedder
         self.directory, self.search = Directory(database), Search(database, embedder)
         self._ids = itertools.count()
         self._start = datetime.now(UTC) - timedelta(hours=20)

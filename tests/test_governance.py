@@ -58,17 +58,17 @@ async def test_the_worst_case_is_reserved_before_the_call_and_settled_after(worl
     model.reply = [finish := asyncio.Event(), "PONG"]
     question = await platform.say(channel, "@hearth " + "語" * 500)
     [request] = await until(lambda: model.requests)
-    assert await world.value("SELECT tokens FROM spend") > len(request.text.encode()) + request.body["max_tokens"]
+    assert await world.spent() > len(request.text.encode()) + request.body["max_tokens"]
     finish.set()
     await world.answered(question)
-    assert await world.value("SELECT tokens FROM spend") == 110
+    assert await world.spent() == 110
 
 
 @on_slack
 async def test_a_response_without_usage_is_not_free(world, model, channel):
     model.usage = None
     prompt = await world.prompt_for(channel)
-    assert len(prompt.text) / 5 < await world.value("SELECT tokens FROM spend") < 4000
+    assert len(prompt.text) / 5 < await world.spent() < 4000
 
 
 @on_slack

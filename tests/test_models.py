@@ -47,14 +47,14 @@ async def test_it_answers_with_the_key_the_limit_and_a_stable_start(world, platf
     assert first.body["model"] == "fake"
     assert first.body.get("max_tokens", first.body.get("max_completion_tokens")) == 300
     assert (first.body["tools"], first.body["messages"][0]) == (second.body["tools"], second.body["messages"][0])
-    assert await world.value("SELECT tokens FROM spend") == 220
+    assert await world.spent() == 220
 
 
 async def test_a_tool_call_is_followed_by_the_answer(world, model, start):
     model.script(["Let me look.", Search("anything")], "PONG")
     assert await world.ask(await start()) == ["PONG"]
     assert model.requests[1].body["messages"][-1]["content"] == "Nothing was found."
-    assert await world.value("SELECT tokens FROM spend") == 220
+    assert await world.spent() == 220
 
 
 @pytest.mark.parametrize("refusal", [Fail(400, "llama2 does not support tools"), Fail(500, "tools need --jinja")])
@@ -107,7 +107,7 @@ async def test_a_lasting_failure_is_told_once_and_plainly(world, model, start, c
     [notice] = await world.ask(await start(), "@hearth marzipan?")
     assert cause in notice
     assert len(model.requests) == tries
-    assert await world.value("SELECT tokens FROM spend") == 0
+    assert await world.spent() == 0
     shown = notice + "".join(capsys.readouterr())
     assert not any(secret in shown for secret in (KEY, "Traceback", "marzipan"))
 
@@ -117,7 +117,7 @@ async def test_a_stalled_model_is_given_up_on_and_its_draft_replaced(world, mode
     [notice] = await world.ask(await start(model_timeout=0.7))
     assert notice.startswith("I could not answer. The model took too long.")
     assert len(model.requests) <= 3
-    assert await world.value("SELECT tokens FROM spend") > 3 * 4000  # cut-off calls keep their reservations
+    assert await world.spent() > 3 * 4000  # cut-off calls keep their reservations
 
 
 async def test_an_unreachable_model_is_named_with_the_fix(world, start):
@@ -181,7 +181,7 @@ async def test_the_router_speaks_to_a_provider_that_is_not_openai(world, platfor
     )
     assert await world.ask(await platform.channel()) == ["PONG"]
     assert model.requests[0].headers["x-api-key"] == KEY
-    assert await world.value("SELECT tokens FROM spend") == 110
+    assert await world.spent() == 110
 
 
 async def test_a_litellm_model_name_needs_no_file(world, platform, model, monkeypatch):

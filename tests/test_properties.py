@@ -8,7 +8,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from hearth.events import File
-from hearth.governance import policy
+from hearth.governance import tuples
+from hearth.governance.fga.evaluator import Fact
 from hearth.memory import erasure, files, memories, recall, store, summary
 from hearth.memory.directory import local_channel
 from hearth.settings import Settings
@@ -61,7 +62,10 @@ async def test_no_read_returns_anything_from_outside_its_scope(memory, seed):
                 await store.delete(memory.database, scope, [entry_id] * (step % 2))
             case "grant":
                 grants[name] = set(chance.sample(names, chance.randrange(3)))
-                await policy.set_grants(memory.database, scope, [await memory.scope(one) for one in grants[name]])
+                sharing = [Fact(scope.channel, "reader", (await memory.scope(one)).memory) for one in grants[name]]
+                await tuples.replace(
+                    memory.database, await tuples.of(memory.database, scope.channel, "reader"), sharing
+                )
             case "file":
                 for holder in await recall.by_id(memory.database, scope, [entry_id]):
                     await memory.add(*files.passage_entries(holder, File("f", "f", "", 0), [text]), channel=name)
@@ -72,7 +76,7 @@ async def test_no_read_returns_anything_from_outside_its_scope(memory, seed):
             await memory.embed()
 
         reader = chance.choice(names)
-        scope = await policy.with_grants(memory.database, await memory.scope(reader))
+        scope = await memory.governance.policy.with_grants(await memory.scope(reader))
         searched, at_home = await everything_readable(memory, scope, reader, chance)
         assert {text.split()[0] for text in searched} <= {reader, *grants[reader]}
         assert {text.split()[0] for text in at_home} <= {reader}
@@ -147,7 +151,7 @@ async def test_erased_text_is_nowhere_in_a_dump_and_all_else_is(memory, database
                 ledger.erase(entry_id)
         if step == 130:
             await erasure.set_retention(database, scope, timedelta(days=30))
-            expired = await erasure.apply_retention(database)
+            expired = await erasure.apply_retention(database, memory.governance.audit)
             notes = {one.id for one in await recall.by_id(database, scope, ledger.words) if one.kind == "memory"}
             for entry_id in [one for one, entry in said.items() if entry.sent_at == old]:
                 ledger.erase(entry_id, keep=notes)

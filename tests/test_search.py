@@ -133,7 +133,7 @@ async def test_changing_the_embedding_model_embeds_again_and_a_broken_one_costs_
     await memory.embed()
     monkeypatch.setenv("OPENAI_API_KEY", "none")
     monkeypatch.setenv("OPENAI_API_BASE", f"{model.url}/nowhere")
-    remote = Memory(memory.database, embedder_for(Settings(embedding_model="openai/fake")))
+    remote = Memory(memory.governance, embedder_for(Settings(embedding_model="openai/fake"), memory.governance.budgets))
     with pytest.raises(HearthError, match="HEARTH_EMBEDDING_MODEL"):
         await remote.embed()
     assert (await indexer.progress(memory.database)).embedded == 2

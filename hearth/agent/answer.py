@@ -1,13 +1,13 @@
 """What an answer is, and the one that needs no model."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Literal, Protocol
 
 from hearth.agent.citations import Sources
 from hearth.agent.prompt import Question
 from hearth.events import SELF_MENTION
-from hearth.governance.budget import Meter
+from hearth.governance.meter import Meter
 from hearth.memory.recall import Remembered
 from hearth.memory.search import Hit, Search
 from hearth.storage.database import Queries
@@ -23,6 +23,9 @@ class Answer:
     quoted: list[int] = field(default_factory=list)  # labels of sources to show in full, below the text
     notes: list[str] = field(default_factory=list)  # hearth's own remarks, in Markdown, shown last
     effect: Callable[[Queries], Awaitable[object]] | None = None  # what a command does, committed with its answer
+    audience: Literal["thread", "asker", "nobody"] = "thread"
+    approval: str | None = None  # the code of the approval that it asks for
+    detail: Mapping[str, object] = field(default_factory=dict)  # for the audit log
 
     @classmethod
     def quoting(cls, markdown: str, outcome: str, entries: Iterable[Remembered]) -> "Answer":

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import structlog
 from pydantic_ai import Agent, RunContext
@@ -12,14 +13,17 @@ from pydantic_ai import exceptions as errors
 from hearth.agent.answer import Answer, evidence_for
 from hearth.agent.calls import MOST_REQUESTS, Calls, retrying, text_of
 from hearth.agent.citations import CITATION
-from hearth.agent.prompt import INSTRUCTIONS, Allowance, Question, Transcript, write_prompt
-from hearth.governance.budget import Meter
+from hearth.agent.prompt import INSTRUCTIONS, Allowance, Question, Transcript, own_notes, write_prompt
+from hearth.agent.tooling import replayed, toolset
+from hearth.governance.meter import BudgetSpent, Meter
 from hearth.memory.search import Hit, Search
 from hearth.settings import Settings
+from hearth.tools.use import MOST_CALLS, NeedsApproval
 
 log = structlog.get_logger()
 
 MOST_SEARCHES = MOST_REQUESTS - 2
+LEAST_CONTEXT = 125  # tokens; enough for a question and a message or two
 TOOLS_REST = 3600  # seconds without the tool after a server refused it
 # Servers refuse tools with any of these statuses, and agree on nothing but naming them.
 REFUSING_STATUSES, NAMES_TOOLS = (400, 404, 422, 500, 501), re.compile(r"\btools?\b|tool_choice|function.call", re.I)
@@ -42,7 +46,7 @@ async def search_channel(context: RunContext[_Digging], query: str) -> str:
     digging.searches += 1
     if digging.searches > MOST_SEARCHES:
         return "No searches are left. Answer with what you have."
-    hits = await digging.search(digging.question.scope, query, asking=digging.question.message.key)
+    hits = await digging.search(await digging.question.scope_now(), query, asking=digging.question.message.key)
     found = Allowance(digging.tokens).take(digging.transcript.entries_of(hits), 0.5)
     return digging.transcript.section("search results", found) or "Nothing was found."
 
@@ -54,6 +58,15 @@ class _Plan:
     context_tokens: int
     answer_tokens: int
     tools: bool
+    frugal: bool = False
+
+    def economise(self) -> bool:
+        """False if there is nothing left to leave out."""
+        if self.context_tokens < LEAST_CONTEXT and not self.tools:
+            return False
+        self.tools &= self.context_tokens >= 4 * LEAST_CONTEXT
+        self.context_tokens, self.frugal = max(LEAST_CONTEXT - 1, self.context_tokens // 2), True
+        return True
 
 
 class Assistant:
@@ -71,9 +84,14 @@ class Assistant:
         hits = await evidence_for(question, self._search)
         tools = time.monotonic() >= self._no_tools_until
         plan = _Plan(self._settings.context_tokens, self._settings.answer_tokens, tools)
-        return await retrying(
-            lambda: self._ask(question, hits, plan, meter, show), lambda error: self._adapt(plan, error)
-        )
+        while True:
+            try:
+                return await retrying(
+                    lambda: self._ask(question, hits, plan, meter, show), lambda error: self._adapt(plan, error)
+                )
+            except BudgetSpent as spent:
+                if spent.room < len(INSTRUCTIONS) or not plan.economise():
+                    raise
 
     def _adapt(self, plan: _Plan, error: Exception) -> bool:
         if isinstance(error, errors.ModelContextWindowExceededError) and plan.context_tokens >= 500:
@@ -94,20 +112,32 @@ class Assistant:
     async def _ask(
         self, question: Question, hits: list[Hit], plan: _Plan, meter: Meter, show: Callable[[Answer], None]
     ) -> Answer:
-        digging = _Digging(question, self._search, Transcript(), plan.context_tokens)
-        sources = digging.transcript.sources
-        result = await self._calls.run(
-            self._with_tools if plan.tools else self._without_tools,
-            write_prompt(question, hits, digging.transcript, plan.context_tokens),
-            meter,
-            plan.answer_tokens,
-            deps=digging,
-            show=lambda written: show(Answer(written, "draft", sources)),
-        )
+        digging = _Digging(question, self._search, Transcript(question.elsewhere), plan.context_tokens)
+        sources, use = digging.transcript.sources, question.tools
+        prompt, options = write_prompt(question, hits, digging.transcript, plan.context_tokens), dict[str, Any]()
+        if use and plan.tools:
+            options = {"toolsets": [toolset(use, question, sources)], "most_requests": MOST_REQUESTS + MOST_CALLS}
+            options |= {"message_history": replayed(prompt, use.steps)} if use.steps else {}
+        elif use:
+            results = (own_notes(f"what the tool {step.tool} returned", step.result) for step in use.steps)
+            prompt = "".join([*results, prompt])
+        try:
+            result = await self._calls.run(
+                self._with_tools if plan.tools else self._without_tools,
+                None if "message_history" in options else prompt,
+                meter,
+                plan.answer_tokens,
+                show=lambda written: show(Answer(written, "draft", sources)),
+                deps=digging,
+                instructions=question.instructions(with_tools=bool(options)),
+                **options,
+            )
+        except NeedsApproval:
+            return Answer("", "held", sources)
         self._tools_have_worked |= plan.tools
-        markdown, notes = text_of(result), []
+        markdown, notes = text_of(result), ["_Little budget is left, so I read less than usual._"] * plan.frugal
         if result.response.finish_reason == "length":
-            notes.append("_The answer reached its length limit._")
+            notes.append(f"_The answer reached {'the end of the budget' if meter.shortened else 'its length limit'}._")
         elif "finish_reason" not in (result.response.provider_details or {}) and not result.response.usage.total_tokens:
             notes.append("_The model stopped without saying that it was done, so this may be cut off._")
         if not CITATION.search(markdown) and (echoed := sources.echoed_by(markdown, question.message)):

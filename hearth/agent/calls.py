@@ -12,9 +12,10 @@ from pydantic_ai.messages import AgentStreamEvent, PartDeltaEvent, PartStartEven
 from pydantic_ai.models import Model
 
 from hearth.agent.failures import ModelFailed
-from hearth.agent.metered import MeteredModel
+from hearth.agent.metered import MeteredModel, Watch
 from hearth.concurrency import backoff
-from hearth.governance.budget import Meter
+from hearth.governance.limits import Tariff
+from hearth.governance.meter import Meter
 
 log = structlog.get_logger()
 
@@ -26,43 +27,53 @@ LONGEST_ANSWER = 400_000  # characters, for a server that ignores max_tokens
 
 
 class Calls:
-    def __init__(self, model: Model, patience: float) -> None:
+    def __init__(self, model: Model, tariff: Tariff, patience: float) -> None:
         self._model = model
+        self._tariff = tariff
         self._patience = patience
 
     async def run(
         self,
         agent: Agent[Any, str],
-        prompt: str | Sequence[UserContent],
+        prompt: str | Sequence[UserContent] | None,
         meter: Meter,
         max_tokens: int,
         *,
-        deps: object = None,
         show: Callable[[str], None] = lambda _: None,
+        most_requests: int = MOST_REQUESTS,
+        **options: Any,
     ) -> AgentRunResult[str]:
-        now = asyncio.get_running_loop().time
-        latest = now() + 10 * self._patience
+        """`options` go to the agent's own `run`."""
 
         async def follow(_: RunContext[Any], events: AsyncIterable[AgentStreamEvent]) -> None:
             written = ""
             async for event in events:
-                if not silence.expired():
-                    silence.reschedule(min(latest, now() + self._patience))
+                watch.heard()
                 if added := _text_in(event):
                     written += added
                     if len(written) > LONGEST_ANSWER:
                         raise errors.UnexpectedModelBehavior("The answer does not end.")
                     show(written)
 
-        async with asyncio.timeout(self._patience) as silence:
+        async with asyncio.timeout(None) as silence:
+            watch = Watch(silence, self._patience)
             return await agent.run(
                 prompt,
-                model=MeteredModel(self._model, meter),
-                deps=deps,
+                model=MeteredModel(self._model, self._tariff, meter, watch),
                 model_settings={"max_tokens": max_tokens},
-                usage_limits=UsageLimits(request_limit=MOST_REQUESTS),
+                usage_limits=UsageLimits(request_limit=most_requests),
                 event_stream_handler=follow,
+                **options,
             )
+
+    async def probe(self, meter: Meter) -> None:
+        """Ask for a few tokens. Raises ModelFailed if none come."""
+        try:
+            await self.run(Agent(name="hearth"), "Say OK.", meter, 16)
+        except errors.UnexpectedModelBehavior:
+            pass  # a reasoning model uses them up on thinking
+        except (errors.AgentRunError, TimeoutError) as error:
+            raise ModelFailed(error) from error
 
 
 async def retrying(

@@ -7,15 +7,12 @@ from urllib.parse import urlsplit
 
 import httpx2
 from openai import AsyncOpenAI, DefaultAioHttpClient
-from pydantic_ai.direct import model_request_stream
-from pydantic_ai.exceptions import AgentRunError
-from pydantic_ai.messages import ModelRequest
-from pydantic_ai.models import Model
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.profiles.openai import OpenAIModelProfile
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from hearth.agent.failures import ModelFailed
+from hearth.agent.calls import Calls
+from hearth.agent.prices import tariff_of
 from hearth.settings import Settings
 
 # OpenAI's reasoning models refuse `max_tokens`, while Ollama and others ignore its successor.
@@ -23,7 +20,7 @@ WANT_MAX_COMPLETION_TOKENS = ("api.openai.com", ".openai.azure.com")
 
 
 @asynccontextmanager
-async def open_model(settings: Settings) -> AsyncIterator[Model]:
+async def open_calls(settings: Settings) -> AsyncIterator[Calls]:
     assert settings.model
     http: httpx2.AsyncClient
     if settings.model_base_url:
@@ -41,21 +38,8 @@ async def open_model(settings: Settings) -> AsyncIterator[Model]:
     # Retries and timeouts belong to the agent, where each attempt is paid for.
     async with AsyncOpenAI(base_url=url, api_key=key, http_client=http, max_retries=0, timeout=None) as client:
         client.chat.completions  # noqa: B018 - imported on first use, which should not be someone's question
-        yield OpenAIChatModel(name, provider=OpenAIProvider(openai_client=client), profile=profile)
-
-
-async def probe(model: Model, seconds: float) -> None:
-    """Ask for a few tokens, on the operator's behalf and no workspace's. Raise ModelFailed if none come."""
-    request = [ModelRequest.user_text_prompt("Say OK.")]
-    try:
-        async with (
-            asyncio.timeout(seconds),
-            model_request_stream(model, request, model_settings={"max_tokens": 16}) as events,
-        ):
-            async for _ in events:
-                pass
-    except (AgentRunError, TimeoutError) as error:
-        raise ModelFailed(error) from error
+        model = OpenAIChatModel(name, provider=OpenAIProvider(openai_client=client), profile=profile)
+        yield Calls(model, tariff_of(settings), settings.model_timeout)
 
 
 def _router_transport(settings: Settings) -> httpx2.AsyncBaseTransport:

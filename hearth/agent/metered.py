@@ -1,24 +1,58 @@
-"""The only way that the agent reaches a model: each call is reserved first."""
+"""The only way that the agent reaches a model: each call is reserved first, and given up on when silent."""
 
-from collections.abc import AsyncGenerator
+import asyncio
+import json
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import asynccontextmanager
 from typing import Any
 
-from pydantic_ai import RunContext
+from pydantic_ai import BinaryContent, RunContext
 from pydantic_ai.exceptions import ModelAPIError, UserError
-from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter, ModelResponse
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    RetryPromptPart,
+    ToolCallPart,
+    ToolReturnPart,
+)
 from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
 from hearth.agent.prompt import BYTES_PER_TOKEN
-from hearth.governance.budget import Meter
+from hearth.governance.limits import Tariff
+from hearth.governance.meter import Meter
+
+FRAMING = 24  # tokens that a chat template may put around a part
+IMAGE_TOKENS = 40_000  # gpt-4o-mini, the dearest in tokens, takes 37,000 for the largest image that hearth sends
+
+
+class Watch:
+    """Times a run's model calls, and not its waits for a budget or a tool."""
+
+    def __init__(self, timeout: asyncio.Timeout, patience: float) -> None:
+        self._timeout, self._patience = timeout, patience
+        self._latest: float | None = None
+
+    def start(self) -> None:
+        self._latest = asyncio.get_running_loop().time() + 10 * self._patience
+        self.heard()
+
+    def heard(self) -> None:
+        if not self._timeout.expired():
+            now = asyncio.get_running_loop().time()
+            self._timeout.reschedule(self._latest and min(self._latest, now + self._patience))
+
+    def stop(self) -> None:
+        self._latest = None
+        self.heard()
 
 
 class MeteredModel(WrapperModel):
-    def __init__(self, wrapped: Model, meter: Meter) -> None:
+    def __init__(self, wrapped: Model, tariff: Tariff, meter: Meter, watch: Watch) -> None:
         super().__init__(wrapped)
-        self._meter = meter
+        self._tariff, self._meter, self._watch = tariff, meter, watch
 
     async def request(self, *_: Any, **__: Any) -> ModelResponse:
         raise UserError("Only streamed requests are metered.")
@@ -32,25 +66,51 @@ class MeteredModel(WrapperModel):
         run_context: RunContext[Any] | None = None,
     ) -> AsyncGenerator[StreamedResponse]:
         assert model_settings
-        # No token is shorter than a byte, so this is the worst case for any tokeniser.
-        request_bytes = _size(messages) + len(repr(model_request_parameters.function_tools))
-        reservation = await self._meter.reserve(request_bytes + model_settings["max_tokens"])
-        opened = False
+        most_input = _most_tokens(messages, model_request_parameters)
+        charge = await self._meter.reserve(self._tariff, most_input, model_settings["max_tokens"])
+        settings, opened = model_settings | {"max_tokens": charge.most_output}, False
+        self._watch.start()
         try:
-            async with super().request_stream(
-                messages, model_settings, model_request_parameters, run_context
-            ) as stream:
+            async with super().request_stream(messages, settings, model_request_parameters, run_context) as stream:
                 opened = True
                 yield stream
         except ModelAPIError:
             if not opened:  # turned away at the door; a call that broke off later keeps its reservation
-                self._meter.used(reservation, 0)
+                charge.used(0, 0)
             raise
+        self._watch.stop()
         response = stream.get()
         if response.state == "complete":
-            estimate = (request_bytes + len(repr(response.parts))) // BYTES_PER_TOKEN
-            self._meter.used(reservation, response.usage.total_tokens or min(estimate, reservation.tokens))
+            usage, written = response.usage, _most_tokens([response]) // BYTES_PER_TOKEN
+            charge.used(
+                usage.input_tokens or most_input // BYTES_PER_TOKEN,
+                usage.output_tokens or min(written, charge.most_output),
+                estimated=not (usage.input_tokens and usage.output_tokens),
+                answerer=response.model_name or "",
+            )
 
 
-def _size(messages: list[ModelMessage]) -> int:
-    return len(ModelMessagesTypeAdapter.dump_json(messages, exclude_none=True))
+def _most_tokens(messages: list[ModelMessage], parameters: ModelRequestParameters | None = None) -> int:
+    """No token is shorter than a byte, so this is the worst case for any tokeniser."""
+    tools = parameters.function_tools if parameters else []
+    last = messages[-1]
+    pieces: list[object] = [json.dumps([tool.name, tool.description, tool.parameters_json_schema]) for tool in tools]
+    pieces += [(isinstance(last, ModelRequest) and last.instructions) or ""]
+    pieces += [piece for message in messages for part in message.parts for piece in _pieces(part)]
+    sizes = (
+        IMAGE_TOKENS if isinstance(one, BinaryContent) else len(str(one).encode(errors="replace")) for one in pieces
+    )
+    return sum(sizes) + FRAMING * len(pieces)
+
+
+def _pieces(part: object) -> Iterator[object]:
+    match part:
+        case ToolCallPart():
+            yield f"{part.tool_call_id} {part.tool_name} {part.args_as_json_str()}"
+        case ToolReturnPart():
+            yield f"{part.tool_call_id} {part.tool_name} {part.model_response_str()}"
+        case RetryPromptPart():
+            yield part.model_response()
+        case _:
+            content = getattr(part, "content", "")
+            yield from content if isinstance(content, list) else [content]

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,8 @@ import openai
 import yaml
 
 from hearth.errors import HearthError
-from hearth.litellm_setup import litellm
+from hearth.governance.limits import Price, Tariff
+from hearth.litellm_setup import listed_price, litellm
 from hearth.settings import Settings
 
 DEFAULT_CONFIG = Path("config/litellm.yaml")
@@ -66,7 +67,26 @@ def _never_connected(error: BaseException | None) -> bool:
     return isinstance(error, OSError | openai.APIConnectionError)
 
 
-def _router(settings: Settings) -> litellm.router.Router:
+def tariff_of(settings: Settings) -> Tariff:
+    """With fallbacks, any model in the file may be the one that answers."""
+    assert settings.model
+    _, deployments, options = _configuration(settings)
+    has_fallbacks = any(options.get(key) for key in FALLBACK_KEYS)
+    prices: dict[str, list[Price | None]] = {}
+    for one in (one for one in deployments if has_fallbacks or one["model_name"] == settings.model):
+        name = one["litellm_params"]["model"]
+        listed = listed_price(name, (one.get("model_info") or {}) | one["litellm_params"])
+        prices.setdefault(name.partition("/")[2] or name, []).append(listed and Price(*listed))
+    known = {name: _dearest(each) for name, each in prices.items()}
+    return Tariff(settings.model, _dearest(known.values()), {name: price for name, price in known.items() if price})
+
+
+def _dearest(prices: Collection[Price | None]) -> Price | None:
+    return None if None in prices else Price(*map(max, zip(*filter(None, prices), strict=True)))
+
+
+def _configuration(settings: Settings) -> tuple[Path, list[dict[str, Any]], dict[str, Any]]:
+    """The file, its deployments, and the Router's options."""
     path = settings.litellm_config or DEFAULT_CONFIG
     config = _read_config(path) if settings.litellm_config or path.exists() else {"model_list": []}
     deployments = config["model_list"]
@@ -77,7 +97,11 @@ def _router(settings: Settings) -> litellm.router.Router:
         parameters["model"] = re.sub("^ollama/", "ollama_chat/", parameters["model"])
     # The proxy takes fallbacks under either heading. Its other litellm_settings can send prompts to third parties.
     fallbacks = {key: value for key, value in (config.get("litellm_settings") or {}).items() if key in FALLBACK_KEYS}
-    options = {"num_retries": 0, **fallbacks, **(config.get("router_settings") or {})}
+    return path, deployments, {"num_retries": 0, **fallbacks, **(config.get("router_settings") or {})}
+
+
+def _router(settings: Settings) -> litellm.router.Router:
+    path, deployments, options = _configuration(settings)
     if any(options.get(key) for key in ("fallbacks", "default_fallbacks")):
         # A silent model must time out in the Router, with time left for the next, before hearth gives up on them all.
         options.setdefault("stream_timeout", settings.model_timeout / min(len(deployments), 3))

@@ -9,7 +9,7 @@ from typing import Protocol, TypeVar
 from hearth.chat.dialect import Dialect
 from hearth.concurrency import backoff
 from hearth.errors import Finding, HearthError
-from hearth.events import Channel, Event, File, Message, Place
+from hearth.events import Channel, Event, File, Message, Person, Place, Role
 
 Result = TypeVar("Result")
 # Returns once the event is committed. If it raises, the event must not be acknowledged.
@@ -48,6 +48,26 @@ class Page:
     threads: dict[str, datetime] = field(default_factory=dict)
 
 
+class People(Protocol):
+    """Who is who, as the platform says now. Nothing here may come from a cache."""
+
+    lists_everyone: bool  # then `members` is used, and otherwise `channels_of`
+
+    async def role(self, workspace: str, person_id: str) -> Role | None:
+        """None for someone who is not there."""
+
+    def roles(self, workspace: str) -> AsyncGenerator[list[tuple[Person, Role | None]]]:
+        """Of as many as the platform will list, a page at a time."""
+
+    async def members(self, channel: Channel) -> list[str]: ...
+
+    async def channels_of(self, workspace: str, person_id: str) -> list[str] | None:
+        """None if the platform lists members instead."""
+
+    async def is_external(self, channel: Channel) -> bool:
+        """Whether it is shared with another organisation, or about to be."""
+
+
 class Adapter(Protocol):
     """Methods that call the platform raise RateLimited, Refused or Unconfirmed, and make no second attempt."""
 
@@ -57,6 +77,8 @@ class Adapter(Protocol):
     # The form of the platform's message ids. One that history no longer shows has been deleted. None if history is
     # not to be trusted so far.
     message_ids: str | None
+    has_buttons: bool
+    people: People
 
     async def run(self, receive: Receive) -> None:
         """Stay connected and pass on events. A HearthError means that an operator must act."""
@@ -69,9 +91,6 @@ class Adapter(Protocol):
     def serves(self, place: Place) -> bool:
         """Whether the operator approved its workspace, and this process can post there."""
 
-    async def is_admin(self, place: Place, person_id: str) -> bool:
-        """As the platform says now."""
-
     async def channels(self) -> list[Channel]:
         """Those that hearth is in, as far as the platform can list them."""
 
@@ -81,11 +100,17 @@ class Adapter(Protocol):
         Wrap each request in `patiently`, since a generator cannot be resumed after an error.
         """
 
-    async def post(self, place: Place, text: str, key: str) -> Message:
-        """Notify nobody and preview no link. `key` is the same for a repeat, and at most 25 characters."""
+    async def post(self, place: Place, text: str, key: str, approval: str | None = None) -> Message:
+        """Notify nobody and preview no link. `key` is the same for a repeat, and at most 25 characters.
+
+        With an approval's code, add buttons to approve and deny it.
+        """
+
+    async def whisper(self, place: Place | None, person_id: str, text: str, key: str) -> str | None:
+        """For one person's eyes: in the place if possible, else as a direct message, whose id it returns."""
 
     async def edit(self, place: Place, message_id: str, text: str) -> None:
-        """Refuse if the same promises cannot be kept. The core then replaces the message."""
+        """Refuse if the same promises cannot be kept. The core then replaces the message. Buttons go."""
 
     async def delete(self, place: Place, message_id: str) -> None: ...
 

@@ -14,14 +14,15 @@ from hearth.documents.kinds import LARGEST_FILE, Unreadable, check_size, kind_of
 from hearth.documents.passages import passages_of
 from hearth.errors import HearthError
 from hearth.events import Channel, File, Place
-from hearth.governance import audit
-from hearth.governance.budget import Meter
+from hearth.governance.access import Access
+from hearth.governance.bundle import Governance
+from hearth.governance.meter import Meter
 from hearth.governance.policy import Scope
 from hearth.memory import files, recall, store
 from hearth.memory.directory import Directory
 from hearth.memory.recall import Remembered
 from hearth.settings import Settings
-from hearth.storage.database import Database, DatabaseDown
+from hearth.storage.database import DatabaseDown
 
 if TYPE_CHECKING:
     from hearth.agent.writer import Writer
@@ -40,14 +41,15 @@ WORTH_ANOTHER_TRY = (LATER, NO_EYES, NOT_FETCHED)  # when a question needs the f
 class Attachments:
     def __init__(
         self,
-        database: Database,
+        governance: Governance,
         directory: Directory,
         adapter: Adapter,
         converter: Converter,
         writer: "Writer | None",
         settings: Settings,
     ) -> None:
-        self._database = database
+        self._governance = governance
+        self._database = governance.database
         self._directory = directory
         self._adapter = adapter
         self._converter = converter
@@ -110,14 +112,25 @@ class Attachments:
             done, problem = await files.state(self._database, scope, message, file)
             if done and problem not in WORTH_ANOTHER_TRY:
                 return problem
-            meter, texts, problem = Meter(self._database, scope, self._settings.daily_tokens), [], None
-            try:
-                text = await self._text(Place(channel, message.thread), message, file, meter if may_spend else None)
-                texts = await asyncio.to_thread(passages_of, file.name, text)
-            except Unreadable as unreadable:
-                problem = unreadable.cause
-            finally:
-                await self._account(channel, message, meter)
+            texts, problem, place = [], None, Place(channel, message.thread)
+            verdict = await Access(self._governance.policy, scope, message.author_id).may("can_ask")
+            async with self._governance.budgets.meter(scope, "image", message.author_id) as meter:
+                try:
+                    text = await self._text(place, message, file, meter if may_spend and verdict else None)
+                    texts = await asyncio.to_thread(passages_of, file.name, text)
+                except Unreadable as unreadable:
+                    problem = unreadable.cause
+                finally:
+                    if meter.charges:
+                        await self._governance.audit.record(
+                            self._database,
+                            "file.describe",
+                            place,
+                            message.author_id,
+                            message.id,
+                            verdict,
+                            **meter.record(),
+                        )
             prepared = await store.prepare(self._directory, scope, files.passage_entries(message, file, texts))
             async with self._database.transaction() as transaction:
                 if await recall.changed_since_read(transaction, [message]):
@@ -140,11 +153,3 @@ class Attachments:
         if kind == "image" and self._writer and meter:
             return await self._writer.describe(await self._converter.small_jpeg(content), meter)
         return await self._converter.text(kind, content)
-
-    async def _account(self, channel: Channel, message: Remembered, meter: Meter) -> None:
-        if meter.calls:
-            async with self._database.transaction() as transaction:
-                await audit.record(
-                    transaction, "file.describe", channel, message.author_id, message.id, tokens=meter.tokens
-                )
-                await meter.settle(transaction)

@@ -20,10 +20,9 @@ from hearth.chat.outbox import Part
 from hearth.chat.presentation import DRAFT_MARK
 from hearth.concurrency import KeyedLimit, cancel
 from hearth.events import Message
-from hearth.governance import audit
+from hearth.governance.bundle import Governance
 from hearth.memory import store
 from hearth.memory.directory import Directory
-from hearth.storage.database import Database
 
 log = structlog.get_logger()
 
@@ -57,8 +56,9 @@ def post_key(duty: Duty, part: object) -> str:
 
 
 class Delivery:
-    def __init__(self, database: Database, directory: Directory, adapter: Adapter) -> None:
-        self._database = database
+    def __init__(self, governance: Governance, directory: Directory, adapter: Adapter) -> None:
+        self._database = governance.database
+        self._audit = governance.audit
         self._directory = directory
         self._adapter = adapter
         self._rate_limited = KeyedLimit()
@@ -109,8 +109,8 @@ class Delivery:
         async with self._database.transaction() as transaction:
             await duties.finish(transaction, duty)
             await outbox.discard(transaction, duty)
-            await audit.record(
-                transaction, "reply.undelivered", duty.place.channel, question.author_id, question.id, reason=reason
+            await self._audit.record(
+                transaction, "reply.undelivered", duty.place, question.author_id, question.id, reason=reason
             )
 
     async def _show(self, duty: Duty, part: Part, strays: Strays) -> Message:
@@ -125,14 +125,14 @@ class Delivery:
                 return draft
         key = post_key(duty, part.position)
         try:
-            return await self._adapter.post(duty.place, part.body, key)
+            return await self._adapter.post(duty.place, part.body, key, part.approval)
         except RateLimited as limit:
             retry_at = asyncio.get_running_loop().time() + limit.retry_after
 
         async def post_again() -> Message:
             if part not in await outbox.unsent(self._database, duty):
                 raise Withdrawn
-            return await self._adapter.post(duty.place, part.body, key)
+            return await self._adapter.post(duty.place, part.body, key, part.approval)
 
         # Those that were turned away queue up, or they would all come back at the same moment.
         async with self._rate_limited(duty.place.channel.id):

@@ -6,15 +6,17 @@ from datetime import UTC, datetime, timedelta
 from sqlalchemy import TextClause, text
 
 from hearth.events import Message, Place
-from hearth.governance import policy
+from hearth.governance.access import HAS_GRANTS
 from hearth.governance.policy import Scope
 from hearth.memory.directory import CHANNEL_COLUMNS, channel_from
+from hearth.memory.guidance import FOR_THE_MODEL
 from hearth.memory.recall import ENTRY_COLUMNS, Remembered, remembered_from
 from hearth.storage.database import Queries, Rows
 from hearth.storage.presence import OWNER_IS_GONE
 
 MOST_ANSWERS_TO_BOTS = 3
 MOST_A_DAY_TO_BOTS = 24
+PRESS = "press-"  # starts the id of a message that stands for the press of a button
 
 # A mention from before hearth first saw the channel, with an answer from back then too, was served by an earlier
 # install. Bots get a few answers in a thread, and a few an hour in a channel, so that two of them cannot talk forever;
@@ -45,7 +47,8 @@ CLAIM = text(f"""
         ) AND NOT finished AND (owner IS NULL OR owner = :owner OR {OWNER_IS_GONE})
         RETURNING message_id, attempts, answered, drafted, now() - received_at AS age
     )
-    SELECT {ENTRY_COLUMNS}, m.deleted, attempts, answered, drafted, age, {policy.GRANTED} AS granted
+    SELECT {ENTRY_COLUMNS}, m.deleted, attempts, answered, drafted, age, {HAS_GRANTS} AS has_grants,
+           {FOR_THE_MODEL} AS guidance
     FROM claimed JOIN entries m ON m.id = claimed.message_id JOIN people p ON p.id = m.author_id
 """)
 UNATTENDED = text(f"""
@@ -93,6 +96,8 @@ class Duty:
     answered: bool  # its answer is in the outbox
     drafted: bool
     age: timedelta
+    has_grants: bool  # of tools, or of another channel's memory
+    guidance: str
 
     @property
     def resumed(self) -> bool:
@@ -130,8 +135,8 @@ async def claim(queries: Queries, owner: int, scope: Scope, place: Place) -> Dut
     for row in await queries.run(CLAIM, owner=owner, channel=scope.channel_id, thread=place.thread or ""):
         question = remembered_from(row)
         titled = Place(place.channel, place.thread, question.text)
-        scope = policy.within_channel(scope.channel_id, scope.workspace_id, row.granted)
-        return Duty(owner, scope, titled, question, row.deleted, row.attempts, row.answered, row.drafted, row.age)
+        state = row.deleted, row.attempts, row.answered, row.drafted, row.age
+        return Duty(owner, scope, titled, question, *state, row.has_grants, row.guidance)
     return None
 
 

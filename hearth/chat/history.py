@@ -8,6 +8,7 @@ import structlog
 
 from hearth.chat.adapter import Adapter, PlatformError, Refused, patiently
 from hearth.chat.reader import Reader
+from hearth.chat.roster import Roster
 from hearth.concurrency import backoff, cancel
 from hearth.errors import HearthError
 from hearth.events import Channel, Place
@@ -21,10 +22,11 @@ CHANNELS_AT_ONCE = 4
 
 
 class History:
-    def __init__(self, directory: Directory, adapter: Adapter, reader: Reader) -> None:
+    def __init__(self, directory: Directory, adapter: Adapter, reader: Reader, roster: Roster) -> None:
         self._directory = directory
         self._adapter = adapter
         self._reader = reader
+        self._roster = roster
         self._connection = 0  # counts the breaks in the stream of events
         self._read_during: dict[str, int] = {}
         self._reading: dict[str, tuple[asyncio.Task[None], float]] = {}
@@ -38,11 +40,13 @@ class History:
     def mind_the_gap(self) -> None:
         """Events may have been missed, in any channel."""
         self._connection += 1
+        self._roster.mind_the_gap()
         self._round_due.set()
 
     def start_reading(self, channel: Channel) -> asyncio.Task[None]:
         if channel.id not in self._reading:
             self._read_during.setdefault(channel.id, -1)
+            self._roster.read_ahead(channel)
             self._reading[channel.id] = asyncio.create_task(self._keep_trying(channel)), time.monotonic()
         return self._reading[channel.id][0]
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import timedelta
 
 import structlog
@@ -12,22 +13,30 @@ from hearth.chat.adapter import Adapter, PlatformError
 from hearth.chat.commands.remembering import renew_notes
 from hearth.chat.entries import entry_of, without_file
 from hearth.chat.history import History
+from hearth.chat.roster import Roster
 from hearth.concurrency import backoff
 from hearth.events import (
+    SELF_MENTION,
     Channel,
     ChannelIdChanged,
     Connected,
     Event,
     FileDeleted,
     Joined,
+    MemberChanged,
     Message,
     MessagesDeleted,
     Place,
     PlaceDeleted,
+    Pressed,
+    RoleChanged,
+    SharedExternally,
 )
+from hearth.governance.bundle import Governance
 from hearth.memory import files, recall, store
 from hearth.memory.directory import Directory
-from hearth.storage.database import Database, DatabaseDown
+from hearth.storage.database import DatabaseDown
+from hearth.tools import approvals
 
 log = structlog.get_logger()
 
@@ -41,15 +50,18 @@ UNDO_DECLINE = text("DELETE FROM declined_workspaces WHERE platform = :platform 
 class Intake:
     def __init__(
         self,
-        database: Database,
+        governance: Governance,
         directory: Directory,
         adapter: Adapter,
         history: History,
+        roster: Roster,
         wake: Callable[[Place], None],
         stirred: Callable[[Channel], None],
         stale_after: timedelta,
     ) -> None:
-        self._database = database
+        self._governance = governance
+        self._database = governance.database
+        self._roster = roster
         self._directory = directory
         self._adapter = adapter
         self._history = history
@@ -82,6 +94,10 @@ class Intake:
                 await self._delete(event)
             case FileDeleted():
                 await self._delete_file(event)
+            case RoleChanged() | MemberChanged() | SharedExternally():
+                await self._roster.apply(event)
+            case Pressed() if self._adapter.serves(Place(event.channel)):
+                await self._press(event)
             case ChannelIdChanged():
                 await self._directory.change_id(event.platform, event.old_id, event.new_id)
             case Joined() if self._adapter.serves(Place(event.channel)):
@@ -101,10 +117,25 @@ class Intake:
                 self._wake(message.answer_place)
         else:
             saved = await store.save(self._database, scope, prepared)
-        await renew_notes(self._database, self._directory, scope, [message], saved)
+        await renew_notes(self._governance, self._directory, scope, [message], saved)
         self._history.notice(message.channel)
         if not (message.edited_at and message.author.is_bot):  # a status message may be edited all day
             self._stirred(message.channel)
+
+    async def _press(self, press: Pressed) -> None:
+        """As the reply that says the same, so that it is stored, checked and answered once like any other."""
+        scope = await self._directory.scope(press.channel)
+        for approval in await approvals.find(self._database, scope, press.code):
+            said = f"{SELF_MENTION} {'approve' if press.approve else 'deny'} {approval.code}"
+            channel = replace(press.channel, threaded=False)  # it cannot be the root of a thread
+            reply = Message(
+                channel, duties.PRESS + press.id, press.person, said, press.at, approval.thread, addressed=True
+            )
+            prepared = await store.prepare(self._directory, scope, [entry_of(reply, live=True)])
+            async with self._database.transaction() as transaction:
+                await store.save(transaction, scope, prepared)
+                await duties.add(transaction, scope, reply)
+            self._wake(Place(press.channel, approval.thread))
 
     async def _delete(self, event: MessagesDeleted | PlaceDeleted) -> None:
         if found := await self._directory.find(event.platform, event.channel_id):

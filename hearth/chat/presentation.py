@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from hearth.agent.answer import Answer
 from hearth.agent.citations import CITATION, UNFINISHED_CITATION
 from hearth.chat.adapter import Adapter
-from hearth.chat.duties import Duty
 from hearth.chat.markup import escape, render
+from hearth.chat.turn import Turn
 from hearth.events import Place
 from hearth.memory.recall import Remembered
 
@@ -29,8 +29,8 @@ class Presented:
 class _Citer:
     """Numbers sources in the order in which they are first cited."""
 
-    def __init__(self, answer: Answer, adapter: Adapter, duty: Duty) -> None:
-        self._answer, self._adapter, self._duty = answer, adapter, duty
+    def __init__(self, answer: Answer, adapter: Adapter, turn: Turn) -> None:
+        self._answer, self._adapter, self._turn = answer, adapter, turn
         self.cited: dict[int, tuple[int, Remembered]] = {}
         self.unlinked: list[int] = []
 
@@ -48,13 +48,15 @@ class _Citer:
 
     def _link(self, source: Remembered) -> str | None:
         thread, message_id = (source.thread, source.id) if source.kind == "message" else source.origin or (None, None)
-        if message_id is None or source.channel_id != self._duty.scope.channel_id:
+        here = self._turn.duty.place.channel
+        channel = self._turn.elsewhere.get(source.channel_id, here)
+        if message_id is None or (channel.platform, channel.workspace) != (here.platform, here.workspace):
             return None
-        return self._adapter.link(Place(self._duty.place.channel, thread), message_id)
+        return self._adapter.link(Place(channel, thread), message_id)
 
 
-def present(answer: Answer, adapter: Adapter, duty: Duty) -> Presented:
-    cite = _Citer(answer, adapter, duty)
+def present(answer: Answer, adapter: Adapter, turn: Turn) -> Presented:
+    cite = _Citer(answer, adapter, turn)
     documents = [answer.markdown, *_quotes(answer, answer.quoted), *answer.notes]
     messages = render(documents, adapter.dialect, cite)
     footnotes = _quotes(answer, [label for label in dict.fromkeys(cite.unlinked) if label not in answer.quoted])
@@ -63,6 +65,8 @@ def present(answer: Answer, adapter: Adapter, duty: Duty) -> Presented:
         messages = render([*documents, *extras], adapter.dialect, cite)
     if len(messages) > MOST_MESSAGES:
         messages[MOST_MESSAGES - 1 :] = [f"The answer is cut off here: it would not fit in {MOST_MESSAGES} messages."]
+    if answer.approval and adapter.has_buttons:  # a message of their own, which can be replaced by the decision
+        messages += render([f"Run it? (`approve {answer.approval}` as a reply works too.)"], adapter.dialect, cite)
     return Presented(
         messages or ["The model gave no usable answer. Try other words."],
         [source for _, source in cite.cited.values()],
@@ -70,11 +74,11 @@ def present(answer: Answer, adapter: Adapter, duty: Duty) -> Presented:
     )
 
 
-def present_draft(answer: Answer, adapter: Adapter, duty: Duty) -> str | None:
+def present_draft(answer: Answer, adapter: Adapter, turn: Turn) -> str | None:
     """As much of an unfinished answer as fits in one message."""
     dialect = replace(adapter.dialect, limit=adapter.dialect.limit - 2)
     markdown = dialect.draft(UNFINISHED_CITATION.sub("", answer.markdown[: dialect.limit]))
-    messages = render([markdown], dialect, _Citer(answer, adapter, duty))
+    messages = render([markdown], dialect, _Citer(answer, adapter, turn))
     return f"{messages[0]} {DRAFT_MARK}" if messages else None
 
 

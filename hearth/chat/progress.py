@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import deque
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from hearth.agent.answer import Answer
@@ -11,8 +12,10 @@ from hearth.chat.adapter import Adapter, PlatformError, RateLimited, Refused, Un
 from hearth.chat.delivery import Strays, post_key
 from hearth.chat.duties import Duty
 from hearth.chat.presentation import present_draft
+from hearth.chat.turn import Turn
 from hearth.concurrency import cancel
-from hearth.storage.database import Database, DatabaseDown
+from hearth.errors import HearthError
+from hearth.storage.database import Database
 
 QUICK = 0.4  # seconds; an answer that takes less gets no sign
 UPDATE_EVERY = 1.2
@@ -55,7 +58,7 @@ class WorkingSign:
         self._raising = asyncio.create_task(self._show())
 
     async def _show(self) -> None:
-        if self._pacing.is_paused("sign"):
+        if self._pacing.is_paused("sign") or self._duty.question.id.startswith(duties.PRESS):
             return
         try:
             fades_after = await self._adapter.show_working(self._duty.place, self._duty.question.id)
@@ -92,8 +95,17 @@ class WorkingSign:
 class Draft:
     """Streams an answer into one message."""
 
-    def __init__(self, database: Database, adapter: Adapter, pacing: Pacing, duty: Duty, strays: Strays) -> None:
-        self._database, self._adapter, self._pacing, self._duty, self._strays = database, adapter, pacing, duty, strays
+    def __init__(
+        self,
+        database: Database,
+        adapter: Adapter,
+        pacing: Pacing,
+        turn: Turn,
+        strays: Strays,
+        fit_to_show: Callable[[Turn, Answer], Awaitable[Answer]],
+    ) -> None:
+        self._database, self._adapter, self._pacing, self._strays = database, adapter, pacing, strays
+        self._turn, self._duty, self._fit_to_show = turn, turn.duty, fit_to_show
         self._latest: Answer | None = None
         self._streaming: asyncio.Task[None] | None = None
         self._closed = asyncio.Event()
@@ -124,7 +136,7 @@ class Draft:
                 assert self._latest
                 if not self._pacing.can_spare_an_edit():
                     continue
-                text = present_draft(self._latest, self._adapter, self._duty)
+                text = present_draft(await self._fit_to_show(self._turn, self._latest), self._adapter, self._turn)
                 if text and text != shown:
                     self._pacing.open_drafts += not counted
                     counted = True
@@ -134,7 +146,7 @@ class Draft:
         except Unconfirmed:
             self._strays.unknown = self._strays.draft is None
             self._strays.spoil_draft()
-        except (DatabaseDown, duties.TakenOver):
+        except (HearthError, duties.TakenOver):
             pass  # the answer will meet the same
         finally:
             if counted:

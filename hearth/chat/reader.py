@@ -12,11 +12,11 @@ from hearth.chat.adapter import Adapter, NoThread, Refused
 from hearth.chat.commands.remembering import renew_notes
 from hearth.chat.entries import entry_of
 from hearth.events import Channel, Message, Place
+from hearth.governance.bundle import Governance
 from hearth.governance.policy import Scope
 from hearth.memory import erasure, recall, store
 from hearth.memory.directory import Directory
 from hearth.settings import Settings
-from hearth.storage.database import Database
 
 CLOCK_SLACK = timedelta(minutes=5)  # the platform's clock is not ours
 LOOK_BEHIND = 100  # messages before a gap that are read again, for edits, deletions and new replies under them
@@ -38,13 +38,14 @@ class Reader:
 
     def __init__(
         self,
-        database: Database,
+        governance: Governance,
         directory: Directory,
         adapter: Adapter,
         settings: Settings,
         wake: Callable[[Place], None],
     ) -> None:
-        self._database = database
+        self._governance = governance
+        self._database = governance.database
         self._directory = directory
         self._adapter = adapter
         self._settings = settings
@@ -121,7 +122,7 @@ class Reader:
         if messages:
             entries = [entry_of(message) for message in sorted(messages, key=lambda message: message.sent_at)]
             saved = await store.save(self._database, scope, await store.prepare(self._directory, scope, entries))
-            await renew_notes(self._database, self._directory, scope, messages, saved)
+            await renew_notes(self._governance, self._directory, scope, messages, saved)
 
     async def _take_on(self, scope: Scope, mentions: list[Message]) -> None:
         """Only now, when what surrounds them is stored too."""

@@ -1,6 +1,7 @@
 """Carries one duty from its question to its posted answer."""
 
 import asyncio
+from collections.abc import Callable
 
 import structlog
 
@@ -14,34 +15,46 @@ from hearth.chat.history import History
 from hearth.chat.outbox import Part
 from hearth.chat.presentation import present
 from hearth.chat.progress import Draft, Pacing, WorkingSign
-from hearth.governance import audit
-from hearth.governance.budget import Meter
+from hearth.chat.roster import Roster
+from hearth.chat.turn import Turn
+from hearth.governance import notices
+from hearth.governance.access import Access
+from hearth.governance.bundle import Governance
 from hearth.memory import recall
+from hearth.memory.directory import LOCAL, Directory
+from hearth.memory.recall import Remembered
 from hearth.memory.text import redacted
 from hearth.settings import Settings
-from hearth.storage.database import Database
+from hearth.storage.database import Queries
 
 log = structlog.get_logger()
 
 MOST_REWRITES = 5  # a question that crashes hearth must not do so forever
 REWRITES_FOR_EDITS = 2
+ACTIONS = {"denied": "refusal", "over_budget": "refusal", "held": "approval.request"}  # by outcome, for the audit log
 
 
 class Responder:
     def __init__(
         self,
-        database: Database,
+        governance: Governance,
+        directory: Directory,
         adapter: Adapter,
         history: History,
+        roster: Roster,
         composer: Composer,
-        delivery: Delivery,
+        notify: Callable[[], None],
         settings: Settings,
     ) -> None:
-        self._database = database
+        self._governance = governance
+        self._database = governance.database
+        self._directory = directory
         self._adapter = adapter
         self._history = history
+        self._roster = roster
         self._composer = composer
-        self._delivery = delivery
+        self._delivery = Delivery(governance, directory, adapter)
+        self._notify = notify
         self._settings = settings
         self._pacing = Pacing(adapter.edits_per_minute)
         self.tidying: set[asyncio.Task[None]] = set()
@@ -69,51 +82,85 @@ class Responder:
                 task.add_done_callback(self.tidying.discard)
 
     async def _answer(self, duty: Duty, strays: Strays) -> list[Part]:
-        meter = Meter(self._database, duty.scope, self._settings.daily_tokens)
-        draft = Draft(self._database, self._adapter, self._pacing, duty, strays)
+        asker = duty.question.author_id
+        self._roster.meet(duty.place.channel, asker)
         rewrites = await duties.count_rewrite(self._database, duty) if duty.resumed else 0
-        try:
-            if duty.withdrawn:
-                answer = Answer("", "withdrawn")
-            else:
-                answer = BROKEN if rewrites > MOST_REWRITES else await self._composer.compose(duty, meter, draft.show)
-            await draft.close()
-            return await self._commit(duty, answer, meter, rewrites)
-        except BaseException:
+        async with self._governance.budgets.meter(duty.scope, "reply", asker) as meter:
+            turn = Turn(duty, meter, Access(self._governance.policy, duty.scope, asker), self._roster, self._directory)
+            draft = Draft(self._database, self._adapter, self._pacing, turn, strays, self._composer.fit_to_show)
+            try:
+                if duty.withdrawn:
+                    answer = Answer("", "withdrawn")
+                else:
+                    answer = BROKEN if rewrites > MOST_REWRITES else await self._composer.compose(turn, draft.show)
+                await draft.close()
+                parts = await self._commit(turn, answer, rewrites)
+            except BaseException:
+                await draft.abandon()
+                raise
+        if turn.effects or duty.has_grants or not parts:
+            self._notify()
+        if parts is None:
             await draft.abandon()
-            raise
+            raise Withdrawn
+        log.info(
+            "reply",
+            channel=duty.place.channel.id,
+            message=duty.question.id,
+            outcome=answer.outcome,
+            tokens=meter.tokens,
+        )
+        return parts
 
-    async def _commit(self, duty: Duty, answer: Answer, meter: Meter, rewrites: int) -> list[Part]:
-        shown, question, parts = present(answer, self._adapter, duty), duty.question, None
-        drawn_on = [question, *answer.sources]
+    async def _commit(self, turn: Turn, answer: Answer, rewrites: int) -> list[Part] | None:
+        """None if it has to be written again."""
+        duty, shown, parts = turn.duty, present(answer, self._adapter, turn), None
+        drawn_on, may_show = [duty.question, *answer.sources], await turn.may_still_show(answer.sources)
+        must_be_current = answer.effect and not answer.approval
         async with self._database.transaction() as transaction:
             changed = [] if duty.withdrawn else await recall.changed_since_read(transaction, drawn_on)
             # Bots edit their status messages all the time, and an answer cannot wait for them to stop.
-            if answer is BROKEN or not any(
-                gone or answer.effect or (not entry.is_bot and rewrites < REWRITES_FOR_EDITS) for entry, gone in changed
-            ):
-                await duties.mark_answered(transaction, duty, [entry.key for entry in drawn_on])
-                bodies = [] if duty.withdrawn else shown.messages
-                parts = await outbox.add(transaction, duty, bodies, "" if changed else redacted(shown.remembered))
-                if answer.effect:
-                    await answer.effect(transaction)
-            await audit.record(
-                transaction,
-                "reply" if parts is not None else "reply.rewritten",
-                duty.place.channel,
-                question.author_id,
-                question.id,
-                outcome=answer.outcome,
-                model=self._composer.model_name if meter.calls else None,
-                calls=meter.calls,
-                tokens=meter.tokens,
-                shown=[source.id for source in answer.sources],
-                cited=[source.id for source in shown.cited],
+            is_stale = any(
+                gone or must_be_current or (not entry.is_bot and rewrites < REWRITES_FOR_EDITS)
+                for entry, gone in changed
             )
-            await meter.settle(transaction)
-        if parts is None:
-            raise Withdrawn
-        log.info(
-            "reply", channel=duty.place.channel.id, message=question.id, outcome=answer.outcome, tokens=meter.tokens
-        )
+            if answer is BROKEN or (may_show and not is_stale):
+                await duties.mark_answered(transaction, duty, [entry.key for entry in drawn_on])
+                bodies = shown.messages if await self._is_for_the_thread(transaction, duty, answer) else []
+                buttons = answer.approval if self._adapter.has_buttons else None
+                parts = await outbox.add(
+                    transaction, duty, bodies, "" if changed else redacted(shown.remembered), buttons
+                )
+                for effect in filter(None, [answer.effect, *turn.effects]):
+                    await effect(transaction)
+            await self._record(transaction, turn, answer, shown.cited, stands=parts is not None)
+            await turn.meter.settle(transaction)
         return parts
+
+    async def _is_for_the_thread(self, transaction: Queries, duty: Duty, answer: Answer) -> bool:
+        """If it is for the asker alone, this sends it to them."""
+        channel, asked = duty.place.channel, duty.question
+        if duty.withdrawn:
+            return False
+        if answer.audience == "thread" or channel.kind == "direct" or channel.platform == LOCAL:
+            return True
+        if answer.audience == "asker" and not asked.is_bot:
+            key, here = f"answer {asked.key}", duty.scope.channel_id
+            await notices.add(transaction, key, here, answer.markdown, thread=asked.thread, person=asked.author_id)
+        return False
+
+    async def _record(
+        self, transaction: Queries, turn: Turn, answer: Answer, cited: list[Remembered], *, stands: bool
+    ) -> None:
+        def name(source: Remembered) -> str:
+            there = turn.elsewhere.get(source.channel_id)
+            return f"{there.id}/{source.id}" if there else source.id
+
+        action = "reply.rewritten" if not stands else ACTIONS.get(answer.outcome, "reply")
+        detail = {"outcome": answer.outcome, **turn.meter.record(), **answer.detail}
+        detail |= {"shown": list(map(name, answer.sources)), "cited": list(map(name, cited))}
+        detail |= {"tools": [{"tool": step.tool, "outcome": step.outcome} for step in turn.steps]} if turn.steps else {}
+        asked = turn.duty.question
+        await self._governance.audit.record(
+            transaction, action, turn.duty.place, asked.author_id, asked.id, turn.verdict, **detail
+        )

@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING
 import structlog
 
 from hearth.events import Channel
-from hearth.governance import audit
-from hearth.governance.budget import Meter
+from hearth.governance.audit import HEARTH
+from hearth.governance.bundle import Governance
 from hearth.governance.policy import Scope
 from hearth.memory import recall, summary
 from hearth.memory.directory import Directory
 from hearth.memory.recall import Remembered
-from hearth.storage.database import Database
 
 if TYPE_CHECKING:
     from hearth.agent.writer import Writer
@@ -24,11 +23,11 @@ GATHER = 3  # seconds; a burst of messages makes one update
 
 
 class Summariser:
-    def __init__(self, database: Database, writer: "Writer | None", daily_tokens: int) -> None:
-        self._database = database
-        self._directory = Directory(database)
+    def __init__(self, governance: Governance, writer: "Writer | None") -> None:
+        self._governance = governance
+        self._database = governance.database
+        self._directory = Directory(governance.database)
         self._writer = writer
-        self._daily_tokens = daily_tokens
         self._stirred: asyncio.Queue[Channel] = asyncio.Queue()
         self._waiting: set[Channel] = set()
 
@@ -57,19 +56,17 @@ class Summariser:
         """Return the tokens spent."""
         assert self._writer
         earlier = None if afresh else next(iter(await recall.by_id(self._database, scope, [recall.SUMMARY_ID])), None)
-        meter, written = Meter(self._database, scope, self._daily_tokens), None
-        try:
-            written = await self._writer.summarise(earlier.text if earlier else "", messages, meter)
-        finally:
-            if meter.calls:
-                async with self._database.transaction() as transaction:
-                    kept = bool(written and await summary.save(transaction, scope, written, messages, earlier))
-                    detail = {
-                        "model": self._writer.name,
-                        "tokens": meter.tokens,
-                        "messages": len(messages),
-                        "kept": kept,
-                    }
-                    await audit.record(transaction, "summary", channel, summary.HEARTH_ID, None, **detail)
-                    await meter.settle(transaction)
+        written = None
+        async with self._governance.budgets.meter(scope, "summary") as meter:
+            try:
+                written = await self._writer.summarise(earlier.text if earlier else "", messages, meter)
+            finally:
+                if meter.charges:
+                    async with self._database.transaction() as transaction:
+                        kept = bool(written and await summary.save(transaction, scope, written, messages, earlier))
+                        detail = {**meter.record(), "messages": len(messages), "kept": kept}
+                        await self._governance.audit.record(
+                            transaction, "summary", channel, HEARTH, None, None, **detail
+                        )
+                        await meter.settle(transaction)
         return meter.tokens

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from hearth.cli import memory
+from hearth.cli import governing, memory
 from hearth.cli.options import AsJson, Yes
 from hearth.errors import HearthError
 from hearth.plugins import platforms
@@ -21,6 +21,8 @@ app = typer.Typer(
 )
 
 app.add_typer(memory.commands, name="memory")
+for _name, _group in governing.GROUPS.items():
+    app.add_typer(_group, name=_name)
 
 
 @app.callback()

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from hearth.cli.searching import entry_as_json, entry_as_text
-from hearth.cli.session import confirm, say, say_json, with_database
+from hearth.cli.session import confirm, say, say_json, with_governance
 from hearth.errors import HearthError
 from hearth.events import Channel
-from hearth.governance import audit
+from hearth.governance.bundle import Governance
 from hearth.governance.policy import Scope
 from hearth.memory import erasure, memories, recall, store
 from hearth.memory.directory import Directory, local_channel
@@ -60,7 +60,8 @@ async def _existing(database: Database, scope: Scope, ids: list[str]) -> list[Re
 
 
 def list_memories(channel: str, category: Category | None, tags: list[str], limit: int, as_json: bool) -> None:
-    async def job(database: Database, _: Settings) -> None:
+    async def job(governance: Governance, _: Settings) -> None:
+        database = governance.database
         _channel, scope = await Directory(database).one_for_operator(channel)
         summaries = [] if category or tags else await recall.by_id(database, scope, [recall.SUMMARY_ID])
         found = await memories.listed(database, scope, category=category, tags=_tidy(tags), limit=limit)
@@ -69,7 +70,7 @@ def list_memories(channel: str, category: Category | None, tags: list[str], limi
         if not (found or summaries):
             say("Nothing is saved here.", aside=True)
 
-    with_database(job)
+    with_governance(job)
 
 
 def _show(memory: memories.Memory, as_json: bool) -> None:
@@ -85,7 +86,8 @@ def _show(memory: memories.Memory, as_json: bool) -> None:
 
 
 def add(channel: str, change: Change, sources: list[str], as_json: bool) -> None:
-    async def job(database: Database, _: Settings) -> None:
+    async def job(governance: Governance, _: Settings) -> None:
+        database = governance.database
         directory, text = Directory(database), (change.text or "").strip()
         if await directory.for_operator(channel):
             found, scope = await directory.one_for_operator(channel)
@@ -114,13 +116,14 @@ def add(channel: str, change: Change, sources: list[str], as_json: bool) -> None
             and (replaced := await memories.replaced_by(database, scope, entry))
         ):
             links = [(Relation.SUPERSEDES, replaced.id)]
-        await _save(database, found, scope, "memory.add", entry, links, [], as_json)
+        await _save(governance, found, scope, "memory.add", entry, links, [], as_json)
 
-    with_database(job)
+    with_governance(job)
 
 
 def edit(channel: str, memory_id: str, change: Change, unlinks: list[str], as_json: bool) -> None:
-    async def job(database: Database, _: Settings) -> None:
+    async def job(governance: Governance, _: Settings) -> None:
+        database = governance.database
         found, scope = await Directory(database).one_for_operator(channel)
         [old] = await _existing(database, scope, [memory_id])
         if old.kind != "memory":
@@ -135,13 +138,13 @@ def edit(channel: str, memory_id: str, change: Change, unlinks: list[str], as_js
             title=change.category or old.title,
             tags=change.tags_or(old.tags),
         )
-        await _save(database, found, scope, "memory.edit", entry, change.typed_links(), unlinks, as_json)
+        await _save(governance, found, scope, "memory.edit", entry, change.typed_links(), unlinks, as_json)
 
-    with_database(job)
+    with_governance(job)
 
 
 async def _save(
-    database: Database,
+    governance: Governance,
     channel: Channel,
     scope: Scope,
     action: str,
@@ -150,6 +153,7 @@ async def _save(
     unlinks: list[str],
     as_json: bool,
 ) -> None:
+    database = governance.database
     await _existing(database, scope, [*(target for _, target in links), *unlinks])
     prepared = await store.prepare(Directory(database), scope, [entry])
     async with database.transaction() as transaction:
@@ -161,48 +165,53 @@ async def _save(
             await memories.unlink(transaction, scope, entry.id, target)
         for relation, target in links:
             await memories.link(transaction, scope, entry.id, relation, target)
-        await audit.record(transaction, action, channel, OPERATOR.id, entry.id)
+        await governance.audit.record(transaction, action, channel, OPERATOR.id, entry.id)
     for memory in await memories.listed(database, scope, only=entry.id):
         _show(memory, as_json)
 
 
 def forget(channel: str, ids: list[str], as_json: bool) -> None:
-    async def job(database: Database, _: Settings) -> None:
+    async def job(governance: Governance, _: Settings) -> None:
+        database = governance.database
         found, scope = await Directory(database).one_for_operator(channel)
         keys = [entry.key for entry in await _existing(database, scope, ids)]
         async with database.transaction() as transaction:
             gone = await erasure.forget(transaction, scope, keys)
-            await audit.record(transaction, "memory.forget", found, OPERATOR.id, None, entries=gone)
+            await governance.audit.record(transaction, "memory.forget", found, OPERATOR.id, None, entries=gone)
         if as_json:
             say_json({"forgotten": gone})
         else:
             say(f"Forgotten, with all that was derived from it: {', '.join(gone)}.")
 
-    with_database(job)
+    with_governance(job)
 
 
 def forget_person(who: str, yes: bool) -> None:
     confirm(f"Erase all that {who} has said, in every channel? It cannot be undone.", yes=yes)
 
-    async def job(database: Database, _: Settings) -> None:
+    async def job(governance: Governance, _: Settings) -> None:
+        database = governance.database
         key, person_id = await erasure.find_person(database, who)
         async with database.transaction() as transaction:
             count = await erasure.forget_person(transaction, key)
-            await audit.record(transaction, "person.forget", None, OPERATOR.id, None, person=person_id, entries=count)
+            await governance.audit.record(
+                transaction, "person.forget", None, OPERATOR.id, None, person=person_id, entries=count
+            )
         say(f"Forgot {count:,} entries by {person_id}, their name, and all that was derived from them.")
 
-    with_database(job)
+    with_governance(job)
 
 
 def set_retention(channel: str, days: int, yes: bool) -> None:
     confirm(f"Erase everything in {channel} that is older than {days} days, now and from now on?", yes=yes or not days)
 
-    async def job(database: Database, _: Settings) -> None:
+    async def job(governance: Governance, _: Settings) -> None:
+        database = governance.database
         found, scope = await Directory(database).one_for_operator(channel)
         async with database.transaction() as transaction:
             await erasure.set_retention(transaction, scope, timedelta(days=days) if days else None)
-            await audit.record(transaction, "retention.set", found, OPERATOR.id, None, days=days)
-        erased = await erasure.apply_retention(database)
+            await governance.audit.record(transaction, "retention.set", found, OPERATOR.id, None, days=days)
+        erased = await erasure.apply_retention(database, governance.audit)
         say(f"{channel} keeps {days} days. {erased:,} entries were erased." if days else f"{channel} keeps everything.")
 
-    with_database(job)
+    with_governance(job)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from hearth.cli.options import AsJson, InChannel, Yes
+from hearth.cli.options import AsJson, InChannel, MaybeChannel, Yes
 from hearth.vocabulary import Category, Relation
 
 commands = typer.Typer(help="Search, see and change what hearth remembers.", no_args_is_help=True)
@@ -15,7 +15,6 @@ Kind = Annotated[Category | None, typer.Option("--category", case_sensitive=Fals
 Links = Annotated[
     list[str] | None, typer.Option("--link", metavar="RELATION:ID", help=f"The relations are {', '.join(Relation)}.")
 ]
-MaybeChannel = Annotated[str | None, typer.Option("--channel", help="A platform's id for a channel, or its name.")]
 
 
 @commands.command()

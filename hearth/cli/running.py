@@ -16,13 +16,14 @@ from hearth.cli import loop
 from hearth.concurrency import cancel, until_first_ends
 from hearth.doctor import misspelt_settings
 from hearth.errors import HearthError
-from hearth.governance import policy
+from hearth.governance import grants
+from hearth.governance.audit import OPERATOR
+from hearth.governance.bundle import Governance
 from hearth.memory import ranker
 from hearth.memory.directory import DEFAULT_CHANNEL, LOCAL, Directory, only_one
 from hearth.memory.text import secret_scanner
 from hearth.plugins import platforms
 from hearth.settings import Settings, read
-from hearth.storage.database import Database
 from hearth.wiring import Hearth, configured_adapters, open_hearth
 from hearth_adapters.local import LocalAdapter
 from hearth_admin import server
@@ -51,12 +52,15 @@ def chat(channel: str | None, user: str) -> None:
 
 
 def _chat(settings: Settings, adapter: LocalAdapter, listener: socket.socket | None, *, named: bool = False) -> None:
-    async def grant(database: Database) -> None:
+    async def grant(governance: Governance) -> None:
         """Asked for a platform's channel, the terminal reads its memory, and writes to a local one of the same name."""
-        directory, name = Directory(database), adapter.channel.id
+        directory, name = Directory(governance.database), adapter.channel.id
         elsewhere = [found for found in await directory.for_operator(name) if named and found[0].platform != LOCAL]
-        sources = [only_one(name, elsewhere)[1]] if elsewhere else []
-        await policy.set_grants(database, await directory.scope(adapter.channel), sources)
+        if elsewhere:
+            channel, source = only_one(name, elsewhere)
+            fact = grants.sharing(await directory.scope(adapter.channel), source, channel.kind)
+            async with governance.database.transaction() as transaction:
+                await grants.change(transaction, governance.audit, [fact], channel, OPERATOR, giving=True)
 
     logs.configure(settings.log_level if "log_level" in settings.model_fields_set else "error")
     loop.run(_run(settings, [adapter], listener, 0, grant), exit_code_on_signal=0)
@@ -67,13 +71,13 @@ async def _run(
     adapters: Sequence[Adapter],
     listener: socket.socket | None,
     grace: float,
-    prepare: Callable[[Database], Awaitable[None]] | None = None,
+    prepare: Callable[[Governance], Awaitable[None]] | None = None,
 ) -> None:
     for finding in misspelt_settings():
         print(f"hearth: {finding.detail} {finding.fix}", file=sys.stderr)
     async with open_hearth(settings, adapters) as hearth:
         if prepare:
-            await prepare(hearth.parts.database)
+            await prepare(hearth.parts.governance)
         await _warm_up(hearth)
         jobs = [hearth.run()]
         if listener:

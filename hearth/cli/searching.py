@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hearth.archive import MALFORMED, cause_of
-from hearth.cli.session import say, say_json, with_database
+from hearth.cli.session import say, say_json, with_governance
 from hearth.errors import HearthError
-from hearth.governance import policy
+from hearth.governance.bundle import Governance
 from hearth.governance.policy import Scope
 from hearth.memory import indexer, recall
 from hearth.memory.directory import Directory
@@ -16,7 +16,6 @@ from hearth.memory.embedder import embedder_for
 from hearth.memory.recall import Remembered
 from hearth.memory.search import Hit, Search
 from hearth.settings import Settings
-from hearth.storage.database import Database
 
 SHOWN_SIGNALS = ("keywords", "keywords_window", "keywords_conversation", "meaning", "speaker", "date_within")
 
@@ -24,10 +23,11 @@ SHOWN_SIGNALS = ("keywords", "keywords_window", "keywords_conversation", "meanin
 def search(query: str | None, channel: str | None, file: Path | None, limit: int, explain: bool, as_json: bool) -> None:
     asked = list(_queries_in(file, channel)) if file else [(channel or "", query or "")]
 
-    async def job(database: Database, settings: Settings) -> None:
-        embedder, scopes = embedder_for(settings), dict[str, Scope]()
+    async def job(governance: Governance, settings: Settings) -> None:
+        database = governance.database
+        embedder, scopes = embedder_for(settings, governance.budgets), dict[str, Scope]()
         for name in dict.fromkeys(name for name, _ in asked):
-            scopes[name] = await policy.with_grants(database, (await Directory(database).one_for_operator(name))[1])
+            scopes[name] = await governance.policy.with_grants((await Directory(database).one_for_operator(name))[1])
         try:
             await embedder.load()
         except HearthError as error:
@@ -42,7 +42,7 @@ def search(query: str | None, channel: str | None, file: Path | None, limit: int
             else:
                 say("\n".join(_as_text(hit, explain) for hit in hits) or "Nothing was found.")
 
-    with_database(job)
+    with_governance(job)
 
 
 def _queries_in(file: Path, channel: str | None) -> Iterator[tuple[str, str]]:
@@ -87,7 +87,8 @@ def _as_text(hit: Hit, explain: bool) -> str:
 
 
 def status(as_json: bool) -> None:
-    async def job(database: Database, _: Settings) -> None:
+    async def job(governance: Governance, _: Settings) -> None:
+        database = governance.database
         for channel, scope in await Directory(database).for_operator():
             holdings = await recall.holdings(database, scope)
             if as_json:
@@ -99,4 +100,4 @@ def status(as_json: bool) -> None:
         more = f" `hearth serve` or `hearth chat` embeds the other {state.waiting:,}." if state.waiting else ""
         say(f"{state.embedded:,} entries are embedded, with {state.model or 'no model yet'}.{more}", aside=as_json)
 
-    with_database(job)
+    with_governance(job)

@@ -1,27 +1,33 @@
 """What the commands that work on memory share."""
 
 import json
+import os
 import re
 import sys
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
 
 import typer
 
 from hearth import logs
 from hearth.cli import loop
+from hearth.errors import HearthError
+from hearth.governance.bundle import Governance, open_governance
 from hearth.memory.erasure import apply_retention
 from hearth.settings import Settings, read
-from hearth.storage.database import Database, open_database
+from hearth.storage.database import open_database
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e]")
 
 
-def with_database(job: Callable[[Database, Settings], Awaitable[None]]) -> None:
+def with_governance(job: Callable[[Governance, Settings], Awaitable[None]]) -> None:
     async def run() -> None:
-        async with open_database(settings) as database:
-            await apply_retention(database)  # no server may have run since it was due
-            await job(database, settings)
+        async with open_database(settings) as database, open_governance(database, settings) as governance:
+            await apply_retention(database, governance.audit)  # no server may have run since it was due
+            await job(governance, settings)
 
     settings = read(Settings)
     logs.configure("error")
@@ -41,6 +47,25 @@ def confirm(question: str, *, yes: bool) -> None:
     """A script has nobody to ask, and has said what it wants."""
     if not yes and sys.stdin.isatty():
         typer.confirm(question, abort=True)
+
+
+@contextmanager
+def opened(path: Path | None, encoding: str) -> Iterator[TextIO]:
+    """A file appears whole or not at all, and only its owner may read it."""
+    if path is None or (path.exists() and not path.is_file()):
+        with open(path or sys.stdout.fileno(), "w", encoding="utf-8", newline="", closefd=bool(path)) as out:
+            yield out
+        return
+    if not path.parent.is_dir():
+        raise HearthError(f"There is no folder {path.parent}.", "Check --output.")
+    unfinished = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        unfinished.touch(mode=0o600, exist_ok=False)
+        with unfinished.open("w", encoding=encoding, newline="") as out:
+            yield out
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
 
 
 class ProgressLine:

@@ -1,25 +1,21 @@
 """`hearth import`, `hearth export` and `hearth transcribe`."""
 
 import json
-import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import TextIO
 
 import typer
 
 from hearth.cli import loop
-from hearth.cli.session import ProgressLine, say, say_json, with_database
+from hearth.cli.session import ProgressLine, opened, say, say_json, with_governance
 from hearth.documents.converter import Converter
 from hearth.documents.kinds import Unreadable, check_size
 from hearth.errors import HearthError
+from hearth.governance.audit import OPERATOR
+from hearth.governance.bundle import Governance
 from hearth.memory.directory import Directory
 from hearth.memory.embedder import embedder_for
 from hearth.settings import Settings, read
-from hearth.storage.database import Database
 from hearth.transfer import exporter
 from hearth.transfer.importer import Importer, Tally, wait_until_embedded
 
@@ -36,10 +32,13 @@ def import_(path: Path, channel: str | None, wait: bool, as_json: bool) -> None:
             line.clear()
             say(f"hearth: {problem}", aside=True)
 
-    async def job(database: Database, settings: Settings) -> None:
+    async def job(governance: Governance, settings: Settings) -> None:
+        database = governance.database
         tally = await Importer(database, settings, report, lambda tally: line.show(_summary(tally))).run(path, channel)
+        if tally.stored or tally.documents_stored:
+            await governance.audit.record(database, "memory.import", None, OPERATOR, None, None, **asdict(tally))
         if wait:
-            embedder = embedder_for(settings)
+            embedder = embedder_for(settings, governance.budgets)
             await wait_until_embedded(
                 database, embedder, lambda state: line.show(f"Embedding: {state.waiting:,} to go")
             )
@@ -49,7 +48,7 @@ def import_(path: Path, channel: str | None, wait: bool, as_json: bool) -> None:
         else:
             say(_summary(tally))
 
-    with_database(job)
+    with_governance(job)
     raise typer.Exit(shown > 0)
 
 
@@ -62,35 +61,18 @@ def _summary(tally: Tally) -> str:
 
 
 def export(channel: str | None, is_csv: bool, output: Path | None) -> None:
-    async def job(database: Database, _: Settings) -> None:
+    async def job(governance: Governance, _: Settings) -> None:
+        database = governance.database
         directory = Directory(database)
         channels = [await directory.one_for_operator(channel)] if channel else await directory.for_operator()
-        with _opened(output, "utf-8-sig" if is_csv else "utf-8") as out:
+        with opened(output, "utf-8-sig" if is_csv else "utf-8") as out:
             write = (exporter.csv_writer if is_csv else exporter.json_writer)(out)
             for found, scope in channels:
+                await governance.audit.record(database, "memory.export", found, OPERATOR, None)
                 async for line in exporter.lines_of(database, found, scope):
                     write(line)
 
-    with_database(job)
-
-
-@contextmanager
-def _opened(path: Path | None, encoding: str) -> Iterator[TextIO]:
-    """A file appears whole or not at all, and only its owner may read it."""
-    if path is None or (path.exists() and not path.is_file()):
-        with open(path or sys.stdout.fileno(), "w", encoding="utf-8", newline="", closefd=bool(path)) as out:
-            yield out
-        return
-    if not path.parent.is_dir():
-        raise HearthError(f"There is no folder {path.parent}.", "Check --output.")
-    unfinished = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        unfinished.touch(mode=0o600, exist_ok=False)
-        with unfinished.open("w", encoding=encoding, newline="") as out:
-            yield out
-        unfinished.replace(path)
-    finally:
-        unfinished.unlink(missing_ok=True)
+    with_governance(job)
 
 
 def transcribe(path: Path, as_json: bool) -> None:

@@ -1,1 +1,1 @@
-"""Policy, budget and audit."""
+"""Policy, budgets, audit and conduct."""

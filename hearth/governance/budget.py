@@ -1,68 +1,99 @@
-"""The daily token cap of a workspace."""
+"""Hands out meters, closes the reservations that nobody else will, and warns admins."""
 
-from collections import Counter
-from dataclasses import dataclass
-from datetime import UTC, date, datetime
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 
+import structlog
 from sqlalchemy import text
 
-from hearth.errors import HearthError
-from hearth.governance.policy import Scope
-from hearth.storage.database import Database, Queries
+from hearth.governance import grants, limits, notices
+from hearth.governance.audit import HEARTH, Audit
+from hearth.governance.meter import ADD_TO_SPEND, Charge, Meter, Till, settle
+from hearth.governance.policy import NOWHERE, Scope
+from hearth.storage.database import Database, DatabaseDown
+from hearth.storage.presence import OWNER_IS_GONE
 
-# The row lock decides races: of two calls that fit only one at a time, one gets no row back.
-RESERVE = text("""
-    INSERT INTO spend AS s (workspace_id, day, tokens)
-    SELECT :workspace, :day, :tokens WHERE CAST(:tokens AS bigint) <= CAST(:cap AS bigint)
-    ON CONFLICT (workspace_id, day) DO UPDATE SET tokens = s.tokens + excluded.tokens
-    WHERE s.tokens + excluded.tokens <= :cap
-    RETURNING 1
+log = structlog.get_logger()
+
+WARN_AT = 0.8
+# A command's charges have no owner to watch.
+ORPHANED = f"state = 'open' AND coalesce({OWNER_IS_GONE}, at < now() - interval '10 minutes')"
+ANY_ORPHAN = text(f"SELECT 1 FROM charges WHERE {ORPHANED} LIMIT 1")
+CUT_OFF = text(f"""
+    WITH closed AS (UPDATE charges SET state = 'cut_off' WHERE {ORPHANED} RETURNING *), added AS ({ADD_TO_SPEND})
+    SELECT purpose, model, tokens, CAST(cost AS float8), accounts FROM closed
 """)
-REFUND = text("UPDATE spend SET tokens = tokens - :tokens WHERE workspace_id = :workspace AND day = :day")
 
 
-class BudgetSpent(HearthError):
-    def __init__(self) -> None:
-        super().__init__(
-            "What is left of this workspace's daily token budget is too little for an answer.",
-            "It resets at midnight UTC, and an admin can raise HEARTH_DAILY_TOKENS.",
-        )
-
-
-@dataclass(frozen=True)
-class Reservation:
-    day: date
-    tokens: int
-
-
-class Meter:
-    """The spending of one piece of work.
-
-    A reservation is charged in full when it is made, and the unused part comes back at settlement. So a call that a
-    crash cuts off is never free.
-    """
-
-    def __init__(self, database: Database, scope: Scope, daily_tokens: int) -> None:
+class Budgets:
+    def __init__(self, database: Database, audit: Audit, daily_tokens: int) -> None:
         self._database = database
-        self._workspace = scope.workspace_id
-        self._cap = daily_tokens
-        self._unused: Counter[date] = Counter()
-        self.calls = 0
-        self.tokens = 0
+        self._audit = audit
+        self._till = Till(database, daily_tokens)
+        self._left_open: list[Charge] = []
+        self._charged: dict[str, int] = {}  # accounts to look at, each with a channel whose admins to warn
+        self._stopping: set[str] = set()
 
-    async def reserve(self, tokens: int) -> Reservation:
-        day = datetime.now(UTC).date()
-        if not await self._database.run(RESERVE, workspace=self._workspace, day=day, tokens=tokens, cap=self._cap):
-            raise BudgetSpent
-        self.calls += 1
-        self.tokens += tokens
-        return Reservation(day, tokens)
+    @asynccontextmanager
+    async def meter(
+        self, scope: Scope, purpose: str, person: str | None = None, accounts: Sequence[str] = ()
+    ) -> AsyncIterator[Meter]:
+        """`accounts` are those that pay besides the workspace, the channel and the person."""
+        meter = Meter(self._till, scope, purpose, person, accounts)
+        try:
+            yield meter
+            await meter.settle(self._database)
+        except BaseException as error:
+            # The transaction that settled them may have been rolled back.
+            self._left_open += [*meter.charges, *(one for one in meter.unsettled if one not in meter.charges)]
+            if isinstance(error, Exception) and not isinstance(error, DatabaseDown):
+                with suppress(DatabaseDown):
+                    await self._settle_left_open()
+            raise
+        finally:
+            if scope != NOWHERE and (meter.charges or meter.stopped_by):
+                self._charged |= dict.fromkeys(meter.accounts, scope.channel_id)
+                self._stopping |= {meter.stopped_by.key} if meter.stopped_by else set()
 
-    def used(self, reservation: Reservation, tokens: int) -> None:
-        self._unused[reservation.day] += reservation.tokens - tokens
-        self.tokens -= reservation.tokens - tokens
+    def answer_to(self, owner: int) -> None:
+        """If this process's presence ends, its open reservations are charged in full."""
+        self._till.owner = owner
 
-    async def settle(self, transaction: Queries) -> None:
-        """Call it last in a transaction: it locks a row that the whole workspace shares."""
-        for day, tokens in self._unused.items():
-            await transaction.run(REFUND, workspace=self._workspace, day=day, tokens=tokens)
+    async def keep_tidy(self) -> None:
+        while True:
+            await self.tidy()
+            await asyncio.sleep(1)
+
+    async def tidy(self) -> None:
+        await self._settle_left_open()
+        if await self._database.run(ANY_ORPHAN):
+            async with self._database.transaction() as transaction:
+                for row in await transaction.run(CUT_OFF):
+                    detail = row._asdict() | {
+                        "accounts": await grants.in_words(transaction, row.accounts, people=False)
+                    }
+                    await self._audit.record(transaction, "budget.cut_off", None, HEARTH, None, None, **detail)
+        await self._warn()
+
+    async def _settle_left_open(self) -> None:
+        charges = list(self._left_open)
+        await settle(self._database, charges)
+        self._left_open = [charge for charge in self._left_open if charge not in charges]
+
+    async def _warn(self) -> None:
+        """A small limit can stop calls before it is 80% spent, and that is news too."""
+        charged, stopping, self._charged, self._stopping = self._charged, self._stopping, {}, set()
+        for limit in await limits.standing(self._database, charged, self._till.daily_tokens) if charged else []:
+            if limit.unit != "questions" and (
+                float(limit.spent) >= WARN_AT * float(limit.amount) or limit.key in stopping
+            ):
+                [name] = await grants.in_words(
+                    self._database, [limit.account.replace("ambient:", "ambient mode in channel:")]
+                )
+                warning = (
+                    f"A budget is nearly spent: {name} has used {limits.quantity(limit.spent, limit.unit)} of {limit}. "
+                    f"It resets {limit.resets}, and `hearth budget set` changes it."
+                )
+                if await notices.add(self._database, f"warning {limit.key}", charged[limit.account], warning):
+                    log.warning("budget.nearly_spent", account=limit.account, limit=str(limit))

@@ -1,5 +1,6 @@
 """The workspaces, channels and people that hearth has met."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -50,6 +51,8 @@ CHANGE_ID = text("""
       AND NOT EXISTS (SELECT FROM channels WHERE platform = :platform AND external_id = :new)
 """)
 FIND_CHANNEL = text(f"{CHANNELS} WHERE c.platform = :platform AND c.external_id = :id")
+BY_KEY = text(f"{CHANNELS} WHERE c.id = ANY(:keys)")
+IN_WORKSPACE = text(f"{CHANNELS} WHERE c.workspace_id = :workspace AND c.kind <> 'direct' AND NOT c.imported")
 SAME_ID = text(f"""
     {CHANNELS} WHERE c.external_id = :id AND (c.platform = :platform OR :platform = '{LOCAL}')
     ORDER BY c.platform = '{LOCAL}'
@@ -114,6 +117,15 @@ class Directory:
     async def find(self, platform: str, channel_id: str) -> tuple[Channel, Scope] | None:
         rows = await self._database.run(FIND_CHANNEL, platform=platform, id=channel_id)
         return _with_scope(rows[0]) if rows else None
+
+    async def by_key(self, keys: Iterable[int]) -> dict[int, Channel]:
+        return {row.id: channel_from(row) for row in await self._database.run(BY_KEY, keys=list(keys))}
+
+    async def beside(self, scope: Scope) -> dict[int, Channel]:
+        """The channels of its workspace, without direct messages."""
+        return {
+            row.id: channel_from(row) for row in await self._database.run(IN_WORKSPACE, workspace=scope.workspace_id)
+        }
 
     async def change_id(self, platform: str, old: str, new: str) -> None:
         await self._database.run(CHANGE_ID, platform=platform, old=old, new=new)

@@ -14,6 +14,10 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from hearth.errors import HearthError
+from hearth.governance.budget import Budgets
+from hearth.governance.limits import Price, Tariff
+from hearth.governance.meter import Charge
+from hearth.governance.policy import Scope
 from hearth.settings import Settings
 
 if TYPE_CHECKING:
@@ -40,15 +44,17 @@ class Embedder(Protocol):
     async def load(self) -> None:
         """Fetch and load what it needs. Raises HearthError."""
 
-    async def query(self, text: str) -> QueryVector | None:
+    async def query(self, text: str, scope: Scope) -> QueryVector | None:
         """None if it is not loaded, or cannot answer promptly."""
 
-    async def entries(self, texts: Sequence[str]) -> list[Vector]: ...
+    async def entries(self, texts: Sequence[str], scope: Scope) -> list[Vector]:
+        """A hosted model's work is charged to the scope's channel."""
 
 
-def embedder_for(settings: Settings) -> Embedder:
+def embedder_for(settings: Settings, budgets: Budgets | None = None) -> Embedder:
+    """Without budgets, a hosted one can be loaded but not used."""
     name = settings.embedding_model
-    return LocalEmbedder(name, settings.cache) if name.startswith(LOCAL_PREFIX) else RemoteEmbedder(name)
+    return LocalEmbedder(name, settings.cache) if name.startswith(LOCAL_PREFIX) else RemoteEmbedder(name, budgets)
 
 
 class LocalEmbedder:
@@ -67,13 +73,13 @@ class LocalEmbedder:
         if self._model is None:
             self._model = await asyncio.to_thread(lambda: _load(self._folder, self._model_file() or self._download()))
 
-    async def query(self, text: str) -> QueryVector | None:
+    async def query(self, text: str, scope: Scope) -> QueryVector | None:
         if self._model is None:
             return None
         [vector] = await asyncio.get_running_loop().run_in_executor(self._for_queries, self._embed, [text])
         return QueryVector(self.name, vector)
 
-    async def entries(self, texts: Sequence[str]) -> list[Vector]:
+    async def entries(self, texts: Sequence[str], scope: Scope) -> list[Vector]:
         return await asyncio.get_running_loop().run_in_executor(self._for_entries, self._embed, texts)
 
     def _embed(self, texts: Sequence[str]) -> list[Vector]:
@@ -123,29 +129,43 @@ def _load(folder: Path, model_file: str) -> "TextEmbedding":
 
 
 class RemoteEmbedder:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, budgets: Budgets | None) -> None:
         self.name = name
+        self._budgets = budgets
         self._litellm: Any = None
+        self.tariff = Tariff(name)
 
     async def load(self) -> None:
-        self._litellm = (await asyncio.to_thread(importlib.import_module, "hearth.litellm_setup")).litellm
+        setup = await asyncio.to_thread(importlib.import_module, "hearth.litellm_setup")
+        listed = setup.listed_price(self.name, {"output_cost_per_token": 0})
+        self._litellm, self.tariff = setup.litellm, Tariff(self.name, listed and Price(*listed))
 
-    async def query(self, text: str) -> QueryVector | None:
+    async def query(self, text: str, scope: Scope) -> QueryVector | None:
         try:
             async with asyncio.timeout(QUERY_PATIENCE):
-                return QueryVector(self.name, (await self.entries([text]))[0]) if self._litellm else None
+                return QueryVector(self.name, (await self.entries([text], scope))[0]) if self._litellm else None
         except (HearthError, TimeoutError):
             return None
 
-    async def entries(self, texts: Sequence[str]) -> list[Vector]:
+    async def entries(self, texts: Sequence[str], scope: Scope) -> list[Vector]:
+        assert self._budgets
+        inputs = [text[:LONGEST_INPUT] for text in texts]
+        async with self._budgets.meter(scope, "embedding") as meter:
+            size = sum(len(text.encode(errors="replace")) + 2 for text in inputs)
+            return await self._embed(inputs, await meter.reserve(self.tariff, size, 0))
+
+    async def _embed(self, inputs: list[str], charge: Charge) -> list[Vector]:
         try:
-            inputs = [text[:LONGEST_INPUT] for text in texts]
             response = await self._litellm.aembedding(model=self.name, input=inputs, timeout=60, max_retries=0)
             vectors = np.array([item["embedding"] for item in sorted(response.data, key=lambda item: item["index"])])
         except Exception as error:  # its message may quote a key or a text
+            if not isinstance(error, self._litellm.Timeout):
+                charge.used(0, 0)
             raise HearthError(
                 f"The embedding model {self.name} failed ({type(error).__name__}).",
                 "Check HEARTH_EMBEDDING_MODEL and its provider's key. Until then, search goes by keyword alone.",
             ) from error
+        reported = getattr(response.usage, "prompt_tokens", 0)
+        charge.used(reported or charge.tokens, 0, estimated=not reported)
         unit: list[Vector] = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)).tolist()
         return unit

@@ -8,6 +8,7 @@ import structlog
 from sqlalchemy import text
 
 from hearth.errors import HearthError
+from hearth.governance.audit import HEARTH, Audit
 from hearth.governance.policy import Scope
 from hearth.memory import terms
 from hearth.memory.recall import ENTRIES, Remembered, remembered_from
@@ -151,20 +152,21 @@ async def set_retention(
     await queries.run(SET_RETENTION, channel=scope.channel_id, period=period, always=not only_if_unset)
 
 
-async def apply_retention(database: Database) -> int:
+async def apply_retention(database: Database, audit: Audit) -> int:
     erased = 0
     while keys := [row.id for row in await database.run(EXPIRED)]:
         async with database.transaction() as transaction:
             await transaction.run(RELEASE_NOTES, keys=keys)
             await transaction.run(EXPIRE, keys=keys)
+            await audit.record(transaction, "memory.expire", None, HEARTH, None, entries=len(keys))
         erased += len(keys)
     return erased
 
 
-async def keep_applying_retention(database: Database) -> None:
+async def keep_applying_retention(database: Database, audit: Audit) -> None:
     while True:
         try:
-            if erased := await apply_retention(database):
+            if erased := await apply_retention(database, audit):
                 log.info("retention.applied", entries=erased)
             await asyncio.sleep(RETENTION_EVERY)
         except DatabaseDown:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import time
+from collections import defaultdict
 from dataclasses import dataclass
 
 import structlog
@@ -10,6 +11,8 @@ from sqlalchemy import text
 
 from hearth.concurrency import backoff
 from hearth.errors import HearthError
+from hearth.governance import policy
+from hearth.governance.meter import BudgetSpent
 from hearth.memory.embedder import Embedder
 from hearth.storage.database import Database, DatabaseDown, Queries
 from hearth.storage.presence import OWNER_IS_GONE
@@ -20,9 +23,10 @@ TAKE_CHARGE = text(f"UPDATE embedder SET owner = :owner WHERE owner IS NULL OR {
 SET_MODEL = text("UPDATE embedder SET model = :model WHERE owner = :owner")
 DROP_VECTORS = text("UPDATE embeddings SET vector = NULL, signs = NULL WHERE signs IS NOT NULL")
 WAITING = text("""
-    SELECT e.id, concat_ws(': ', coalesce(m.title, p.name), m.text) AS text
+    SELECT e.id, concat_ws(': ', coalesce(m.title, p.name), m.text) AS text, e.channel_id,
+           (SELECT workspace_id FROM channels WHERE id = e.channel_id)
     FROM embeddings e JOIN entries m ON m.id = e.entry_id JOIN people p ON p.id = m.author_id
-    WHERE e.signs IS NULL ORDER BY e.id DESC LIMIT 64
+    WHERE e.signs IS NULL AND e.channel_id <> ALL(:resting) ORDER BY e.id DESC LIMIT 64
 """)
 FILL = text("""
     UPDATE embeddings e
@@ -74,11 +78,11 @@ async def keep_embedding(database: Database, embedder: Embedder, owner: int, *, 
             failures += 1
             if failures == 1:
                 log.warning("embedding.paused", error=error)
-            await asyncio.sleep(4 * backoff(failures, longest=150))
+            await asyncio.sleep(4 * backoff(failures, longest=5 if isinstance(error, BudgetSpent) else 150))
 
 
 async def _switch(database: Database, embedder: Embedder, owner: int) -> None:
-    await embedder.entries(["test"])  # a mistyped name must not cost the vectors that there are
+    await embedder.entries(["test"], policy.NOWHERE)  # a mistyped name must not cost the vectors that there are
     log.info("embedding.switching", model=embedder.name)
     async with database.transaction() as transaction:
         await transaction.run(SET_MODEL, model=embedder.name, owner=owner)
@@ -87,14 +91,28 @@ async def _switch(database: Database, embedder: Embedder, owner: int) -> None:
 
 async def _catch_up(database: Database, embedder: Embedder, owner: int) -> None:
     done, reported = 0, time.monotonic()
-    while waiting := await database.run(WAITING):
-        vectors = [json.dumps([round(x, 5) for x in one]) for one in await embedder.entries([w.text for w in waiting])]
-        await database.run(FILL, ids=[row.id for row in waiting], vectors=vectors, owner=owner)
-        done += len(waiting)
+    spent: dict[int, BudgetSpent] = {}  # one channel's budget must not hold up the others
+    while waiting := await database.run(WAITING, resting=list(spent)):
+        texts: dict[policy.Scope, dict[int, str]] = defaultdict(dict)
+        for row in waiting:
+            texts[policy.within_channel(row.channel_id, row.workspace_id)][row.id] = row.text
+        vectors: dict[int, str] = {}
+        for scope, batch in texts.items():
+            try:
+                embedded = await embedder.entries(list(batch.values()), scope)
+                vectors |= {
+                    key: json.dumps([round(x, 5) for x in one]) for key, one in zip(batch, embedded, strict=True)
+                }
+            except BudgetSpent as error:
+                spent[scope.channel_id] = error
+        await database.run(FILL, ids=list(vectors), vectors=list(vectors.values()), owner=owner)
+        done += len(vectors)
         if time.monotonic() - reported > REPORT_EVERY:
             reported, state = time.monotonic(), await progress(database)
             log.info("embedding.progress", embedded=state.embedded, waiting=state.waiting)
     await tidy(database, after=done)
+    if spent:
+        raise spent.popitem()[1]
 
 
 async def tidy(database: Database, after: int) -> None:

@@ -106,7 +106,7 @@ class Search:
     ) -> list[Signals]:
         """For each readable channel that has candidates."""
         query = read_query(text, today or datetime.now(UTC).date())
-        vector = await self._embedder.query(query.text) if query.text.strip() else None
+        vector = await self._embedder.query(query.text, scope) if query.text.strip() else None
         found = [await candidates.fetch(self._database, one, query, vector, asking, limit) for one in scope.readable]
         return [measure(query, one) for one in found if one.rows]
 

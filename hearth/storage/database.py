@@ -1,7 +1,7 @@
 """Connections and transactions. The SQL itself lives beside the code that needs it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, Protocol
 
@@ -65,7 +65,7 @@ class Database:
         async with _outages(), self.engine.begin() as connection:
             yield Transaction(connection)
 
-    async def stream(self, statement: TextClause, **values: object) -> AsyncIterator[Rows]:
+    async def stream(self, statement: TextClause, **values: object) -> AsyncGenerator[Rows]:
         """A large result, a thousand rows at a time."""
         async with _outages(), self.engine.connect() as connection:
             async for rows in (await connection.stream(statement, values)).partitions(1000):

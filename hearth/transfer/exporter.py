@@ -90,12 +90,12 @@ def csv_writer(out: TextIO) -> Callable[[Line], object]:
     def write(line: Line) -> None:
         if line["text"]:
             rows.writerow(
-                _as_text(" ".join(line.get(key, ())) if key == "tags" else line.get(key, "")) for key in CSV_COLUMNS
+                as_text(" ".join(line.get(key, ())) if key == "tags" else line.get(key, "")) for key in CSV_COLUMNS
             )
 
     return write
 
 
-def _as_text(cell: str) -> str:
+def as_text(cell: str) -> str:
     """A spreadsheet would run what starts like a formula."""
     return f"'{cell}" if cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@")) else cell

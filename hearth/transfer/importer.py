@@ -14,6 +14,7 @@ from hearth.documents.converter import Converter
 from hearth.documents.kinds import Unreadable, kind_of
 from hearth.documents.passages import passages_of
 from hearth.events import Channel, File, Message, Person
+from hearth.governance import audit
 from hearth.memory import erasure, files, indexer, recall, store
 from hearth.memory.directory import DEFAULT_CHANNEL, Directory, local_channel, only_one
 from hearth.memory.embedder import Embedder
@@ -27,7 +28,7 @@ from hearth.transfer import chatgpt
 from hearth.transfer.records import LONGEST_ID, Record, is_message_file, read_message_file
 from hearth.transfer.writer import RecordWriter
 
-OPERATOR = Person("hearth:operator", "the operator")
+OPERATOR = Person(audit.OPERATOR, "the operator")
 
 
 @dataclass
@@ -57,6 +58,7 @@ class Importer:
         self._readers = [chatgpt.read_export, *(platform.read_export for platform in platforms().values())]
         self._report, self._progress = report, progress
         self._tally = Tally()
+        self._audit = audit.Audit(settings)
 
     async def run(self, path: Path, documents_to: str | None = None) -> Tally:
         try:
@@ -72,7 +74,7 @@ class Importer:
             await self._writer.abandon()
             await self._converter.close()
         self._count()
-        await erasure.apply_retention(self._database)
+        await erasure.apply_retention(self._database, self._audit)
         await indexer.tidy(self._database, after=self._tally.stored)
         return self._tally
 

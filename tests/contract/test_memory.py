@@ -322,7 +322,7 @@ async def test_an_image_is_described_once_and_found_by_its_description(world, pl
     assert "migrate on Friday" in (await world.prompt_for(channel, "@hearth what was on the whiteboard?")).text
     [image] = model.requests[0].body["messages"][-1]["content"]
     assert image["image_url"]["url"].startswith("data:image/jpeg;base64,")
-    assert (len(model.requests), await world.value("SELECT tokens FROM spend")) == (2, 220)
+    assert (len(model.requests), await world.spent()) == (2, 220)
 
 
 @on_slack

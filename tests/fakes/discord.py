@@ -22,6 +22,8 @@ VIEW, HISTORY, CREATE_THREADS = 1 << 10, 1 << 16, 1 << 35
 MESSAGE_CONTENT_INTENT, MESSAGE_CONTENT_FLAG, SUPPRESS_EMBEDS = 1 << 15, 1 << 19, 1 << 2
 TYPES = {"public": 0, "private": 0, "direct": 1, "thread": 11, "private thread": 12, "forum": 15}
 NONCE_LASTS = 120
+EPHEMERAL, GUEST_FLAG = 1 << 6, 1 << 4
+PEOPLE = ("alice", "bob", "owner", "admin", "guest", "hearth", "robot")
 
 
 def user_id(name):
@@ -64,8 +66,10 @@ class FakeDiscord(FakePlatform):
         self.has_room_for_threads = True
         self.sessions_left = 1000
         self.heartbeat = 41.25
-        self.members = {HOME: {"alice", "bob", "admin", "hearth", "robot"}, FOREIGN: {"outsider", "hearth"}}
+        self.members = {HOME: set(PEOPLE), FOREIGN: {"outsider", "hearth"}}
         self.nonces = {}
+        self.takes_direct_messages = True
+        self._presses = {}
         self._sessions = {}
         self._ids = itertools.count(1)
         self._milliseconds = 0
@@ -86,6 +90,9 @@ class FakeDiscord(FakePlatform):
             ("GET", "/oauth2/applications/@me", "auth", self._application),
             ("GET", "/gateway/bot", "auth", self._gateway_bot),
             ("GET", "/users/@me/guilds", "list", self._guilds),
+            ("POST", "/users/@me/channels", "direct", self._open_direct),
+            ("POST", "/interactions/{id}/{token}/callback", "respond", self._callback),
+            ("POST", "/webhooks/{id}/{token}", "respond", self._follow_up),
             ("GET", "/guilds/{guild}", "list", self._get_guild),
             ("GET", "/guilds/{guild}/members/{user}", "user", self._get_member),
             ("GET", "/channels/{channel}", "channel", self._get_channel),
@@ -103,13 +110,24 @@ class FakeDiscord(FakePlatform):
 
     # What people do
 
-    async def channel(self, kind="public", name=None, parent=None, guild=HOME, channel_id=None):
+    async def channel(
+        self,
+        kind="public",
+        name=None,
+        parent=None,
+        guild=HOME,
+        channel_id=None,
+        members=("alice", "bob", "admin", "guest"),
+    ):
         channel_id = channel_id or self._snowflake()
         channel = {"id": channel_id, "type": TYPES[kind], "name": name or f"room-{len(self.channels)}", "position": 0}
         self.channels[channel_id] = channel
         if kind == "private":
             hidden = {"id": guild, "type": 0, "allow": "0", "deny": str(VIEW)}
             channel["permission_overwrites"] = [hidden, {"id": BOT_ROLE, "type": 0, "allow": str(VIEW), "deny": "0"}]
+            channel["permission_overwrites"] += [
+                {"id": user_id(name), "type": 1, "allow": str(VIEW), "deny": "0"} for name in members
+            ]
         if parent:
             state = {"archived": False, "auto_archive_duration": 1440, "archive_timestamp": self._now()}
             channel |= {"parent_id": parent, "owner_id": "1", "message_count": 0, "member_count": 1}
@@ -126,6 +144,30 @@ class FakeDiscord(FakePlatform):
         hidden = [{"id": user_id("hearth"), "type": 1, "allow": "0", "deny": str(VIEW | HISTORY)}]
         await self.emit("CHANNEL_UPDATE", {**self.channels[channel], "permission_overwrites": hidden})
         await self.emit("CHANNEL_UPDATE", self.channels[channel])
+
+    async def leave(self, channel, name, deliver=True):
+        overwrites = self.channels[channel]["permission_overwrites"]
+        overwrites[:] = [one for one in overwrites if one["id"] != user_id(name)]
+        if deliver:
+            await self.emit("CHANNEL_UPDATE", self.channels[channel])
+
+    async def set_role(self, name, role, deliver=True):
+        """Without the members intent, nothing announces it."""
+        self.roles[name] = role
+
+    async def press(self, said, button, name):
+        token, where = f"token{next(self._ids)}", said.thread or said.channel
+        self._presses[token] = {"name": name, "answered": False}
+        press = {"id": self._snowflake(), "application_id": user_id("hearth"), "type": 3, "token": token, "version": 1}
+        press |= {"data": {"custom_id": button["custom_id"], "component_type": 2}, "attachment_size_limit": 10**7}
+        who = {"member": {**self._member(name), "permissions": "0"}} if self._in(said) else {"user": user(name)}
+        channel = {"recipients": [user(name)], **self.channels[where]}
+        await self.emit(
+            "INTERACTION_CREATE", {**press, **self._in(said), **who, "channel": channel, "message": self._payload(said)}
+        )
+
+    def mention_of(self, channel):
+        return f"<#{channel}>"
 
     async def say(self, channel, text, user="alice", thread=None, deliver=True, file=None, age=0, **extra):
         text = re.sub(r"@(hearth|alice|bob)\b", lambda name: f"<@{user_id(name[1])}>", text)
@@ -256,7 +298,7 @@ class FakeDiscord(FakePlatform):
 
             async def handle():
                 channel = request.match_info.get("channel")
-                if request.headers.get("Authorization") != f"Bot {TOKEN}":
+                if action != "respond" and request.headers.get("Authorization") != f"Bot {TOKEN}":
                     return reply({"message": "401: Unauthorized", "code": 0}, 401)
                 if wait := self.wait_for("global", 50, 1):
                     return self.too_many(wait, is_global=True)
@@ -321,6 +363,23 @@ class FakeDiscord(FakePlatform):
     async def _get_message(self, arguments):
         return self._payload(self._message(arguments))
 
+    async def _open_direct(self, arguments):
+        [name] = [name for name in PEOPLE if user_id(name) == str(arguments["recipient_id"])]
+        channel = {"id": user_id(f"whispers to {name}"), "type": 1, "recipients": [user(name)], "whispers_to": name}
+        return self.channels.setdefault(channel["id"], channel)
+
+    async def _callback(self, arguments):
+        self._presses[arguments["token"]]["answered"] = True
+        return {"interaction": {"id": arguments["id"], "type": 3}}
+
+    async def _follow_up(self, arguments):
+        press = self._presses[arguments["token"]]
+        if not (press["answered"] and arguments["flags"] & EPHEMERAL):
+            self.violations.append(arguments)
+        self.whispers.append((press["name"], self._checked(arguments, arguments["flags"])))
+        hidden = {"id": self._snowflake(), "channel_id": "1", "type": 0, "content": arguments["content"]}
+        return {**hidden, "author": user("hearth")}
+
     async def _typing(self, _):
         self.signs.append(time.monotonic())
 
@@ -348,6 +407,12 @@ class FakeDiscord(FakePlatform):
         if "thread_metadata" in place:
             place["thread_metadata"]["archived"] = False
         said = Said(place["id"], self._snowflake(), "hearth", text, None, {"flags": flags}, [text])
+        said.buttons = self._buttons(arguments)
+        if "whispers_to" in place:
+            if not self.takes_direct_messages:
+                raise DiscordError(403, 50007)
+            self.whispers.append((place["whispers_to"], text))
+            return self._payload(said)
         if place["type"] == 11:
             said.channel, said.thread = place["parent_id"], place["id"]
         self.nonces[arguments.get("nonce")] = said, time.monotonic()
@@ -356,6 +421,7 @@ class FakeDiscord(FakePlatform):
     async def _patch(self, arguments):
         said = self._message(arguments)
         said.extra["flags"] = arguments.get("flags", said.extra["flags"])
+        said.buttons = self._buttons(arguments) if "components" in arguments else said.buttons
         said.versions.append(self._checked(arguments, said.extra["flags"]))
         await self.edit(said, said.versions[-1], deliver=False)
         said.text = said.versions[-1]
@@ -364,6 +430,9 @@ class FakeDiscord(FakePlatform):
 
     async def _delete(self, arguments):
         await self.delete(self._message(arguments))
+
+    def _buttons(self, arguments):
+        return {button["label"]: button for row in arguments.get("components") or [] for button in row["components"]}
 
     def _checked(self, arguments, flags):
         text = arguments.get("content", "").strip()
@@ -411,11 +480,12 @@ class FakeDiscord(FakePlatform):
         return {**payload, **said.extra, **(self._in(said) if live else {})}
 
     def _member(self, name):
-        return {"user": user(name), "roles": {"hearth": [BOT_ROLE], "admin": [ADMIN_ROLE]}.get(name, []), "flags": 0}
+        roles = [BOT_ROLE] * (name == "hearth") + [ADMIN_ROLE] * (self.roles.get(name) == "admin")
+        return {"user": user(name), "roles": roles, "flags": GUEST_FLAG * (self.roles.get(name) == "guest")}
 
     def _guild(self, guild, whole=False):
         roles = [
-            {"id": guild, "name": "@everyone", "permissions": str(VIEW)},
+            {"id": guild, "name": "@everyone", "permissions": str(VIEW | HISTORY * bool(self.permissions & HISTORY))},
             {"id": ADMIN_ROLE, "name": "admins", "permissions": str(1 << 5)},
             {
                 "id": BOT_ROLE,

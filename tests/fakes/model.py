@@ -13,8 +13,13 @@ KEY = "sk-fake-model-secret"
 
 
 @dataclass
-class Search:
-    query: str
+class Call:
+    tool: str
+    arguments: dict
+
+
+def Search(query):  # noqa: N802
+    return Call("search_channel", {"query": query})
 
 
 @dataclass
@@ -40,6 +45,14 @@ class Request:
     def question(self):
         return self.text.rpartition(" asks:\n")[2]
 
+    @property
+    def tools(self):
+        return [tool["function"]["name"] for tool in self.body.get("tools", [])]
+
+    @property
+    def results(self):
+        return [message["content"] for message in self.body["messages"] if message["role"] == "tool"]
+
     def line(self, words):
         return next(line for line in self.text.splitlines() if re.match(r"\[m\d+\]", line) and words in line)
 
@@ -50,7 +63,7 @@ class Request:
 class FakeModel(Server):
     """`reply` is a step, a list of steps, or a function from a Request to either.
 
-    A step is text to send, seconds or an event to wait for, a Search, a Fail, or ConnectionError to drop the stream.
+    A step is text to send, seconds or an event to wait for, a Call, a Fail, or ConnectionError to drop the stream.
     """
 
     def __init__(self):
@@ -113,13 +126,18 @@ class FakeModel(Server):
                 return stream
             if isinstance(step, str):
                 await send({"role": "assistant", "content": step})
-            elif isinstance(step, Search):
-                function = {"name": "search_channel", "arguments": json.dumps({"query": step.query})}
-                call = {"index": 0, "id": f"call{len(self.requests)}", "type": "function", "function": function}
+            elif isinstance(step, Call):
+                function = {"name": step.tool, "arguments": json.dumps(step.arguments)}
+                call = {
+                    "index": steps.index(step),
+                    "id": f"call{len(self.requests)}-{steps.index(step)}",
+                    "type": "function",
+                    "function": function,
+                }
                 await send({"role": "assistant", "tool_calls": [call]})
             else:
                 await (step.wait() if isinstance(step, asyncio.Event) else asyncio.sleep(step))
-        await send({}, "tool_calls" if isinstance(steps[-1], Search) else self.finish_reason, usage=self.usage)
+        await send({}, "tool_calls" if isinstance(steps[-1], Call) else self.finish_reason, usage=self.usage)
         await stream.write_eof(b"data: [DONE]\n\n")
         return stream
 

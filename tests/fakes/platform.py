@@ -44,11 +44,12 @@ class Said:
     thread: str | None
     extra: dict = field(default_factory=dict)
     versions: list = field(default_factory=list)
+    buttons: dict = field(default_factory=dict)  # by label
     at: float = field(default_factory=time.monotonic)
 
 
 class FakePlatform(Server):
-    """People are "alice", "bob", "admin", "outsider" and the bot "robot". hearth is "hearth"."""
+    """People are "alice", "bob", "owner", "admin", "guest", "outsider" and the bot "robot". hearth is "hearth"."""
 
     def __init__(self):
         self.messages = defaultdict(list)
@@ -63,6 +64,8 @@ class FakePlatform(Server):
         self.sockets = []
         self.connections = 0
         self.files = {}
+        self.roles = {"owner": "owner", "admin": "admin", "guest": "guest"}
+        self.whispers = []  # (to whom, text): what only that person saw
         self._refusing_until = 0
         self._windows = defaultdict(deque)
 
@@ -86,6 +89,12 @@ class FakePlatform(Server):
 
     def all_answers(self):
         return [said.text for channel in self.messages.values() for said in channel if said.user == "hearth"]
+
+    def whispered_to(self, name):
+        return [text for whom, text in self.whispers if whom == name]
+
+    def with_buttons(self):
+        return [said for channel in self.messages.values() for said in channel if said.buttons]
 
     def wait_for(self, bucket, allowed, seconds):
         """Seconds until a request in this bucket would be let through; 0 lets it through now."""

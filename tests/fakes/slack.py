@@ -24,6 +24,9 @@ METHODS = {
     "auth.test": ("auth", None, 600),
     "apps.connections.open": ("open", None, 20),
     "users.info": ("user", "users:read", 100),
+    "users.list": ("users", "users:read", 20),
+    "conversations.members": ("members", "channels:read", 100),
+    "chat.postEphemeral": ("whisper", "chat:write", 100),
     "users.conversations": ("list", "channels:read", 20),
     "conversations.info": ("channel", "channels:read", 50),
     "conversations.history": ("history", "channels:history", 50),
@@ -53,6 +56,7 @@ class FakeSlack(FakePlatform):
         super().__init__()
         self.scopes = set(MANIFEST["oauth_config"]["scopes"]["bot"])
         self.channels = {}
+        self.members = {}
         self.unacked = {}
         self.reactions = set()
         self._ids = itertools.count(1)
@@ -82,8 +86,9 @@ class FakeSlack(FakePlatform):
 
     # What people do
 
-    async def channel(self, kind="public", name=None):
+    async def channel(self, kind="public", name=None, members=("alice", "bob", "admin", "guest")):
         channel_id = f"{'D' if kind == 'direct' else 'C'}{next(self._ids):08d}"
+        self.members[channel_id] = {*members, "hearth"}
         self.channels[channel_id] = {"id": channel_id, "is_im": kind == "direct", "is_private": kind == "private"}
         if kind != "direct":
             self.channels[channel_id]["name"] = name or f"room-{len(self.channels)}"
@@ -94,6 +99,29 @@ class FakeSlack(FakePlatform):
 
     async def invite(self, channel):
         await self.emit({"type": "member_joined_channel", "user": user_id("hearth"), "channel": channel})
+
+    async def leave(self, channel, name, deliver=True):
+        self.members[channel].remove(name)
+        if deliver:
+            await self.emit({"type": "member_left_channel", "user": user_id(name), "channel": channel})
+
+    async def set_role(self, name, role, deliver=True):
+        self.roles[name] = role
+        if deliver:
+            await self.emit({"type": "user_change", "user": self._user(name)})
+
+    async def share_externally(self, channel):
+        self.channels[channel]["is_ext_shared"] = True
+        await self.emit({"type": "channel_shared", "channel": channel, "connected_team_id": "T0OTHER"})
+
+    async def press(self, said, button, name):
+        """Slack does not send a press again."""
+        payload = {"type": "block_actions", "team": {"id": TEAM}, "user": {"id": user_id(name)}}
+        payload |= {"channel": {"id": said.channel}, "actions": [{**button, "action_ts": self._ts()}]}
+        await self._send({"type": "interactive", "envelope_id": str(next(self._ids)), "payload": payload}, 3)
+
+    def mention_of(self, channel):
+        return f"#{channel}"
 
     async def say(self, channel, text, user="alice", thread=None, deliver=True, file=None, age=0, **extra):
         text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
@@ -117,6 +145,7 @@ class FakeSlack(FakePlatform):
     async def deliver(self, said):
         """A mention comes as two events, in either order."""
         event = {**self._payload(said, is_new=True), "channel": said.channel, "event_ts": said.id}
+        event["channel_type"] = "group" if self.channels[said.channel]["is_private"] else "channel"
         events = [event]
         if f"<@{user_id('hearth')}>" in said.text and self.is_threaded(said.channel):
             events.insert(self._random.randint(0, 1), {**event, "type": "app_mention"})
@@ -221,7 +250,11 @@ class FakeSlack(FakePlatform):
                     raise SlackError("invalid_auth")
                 if scope and scope not in self.scopes:
                     raise SlackError("missing_scope")
-                if "channel" in arguments and arguments["channel"] not in self.channels:
+                if (
+                    "channel" in arguments
+                    and arguments["channel"] not in self.channels
+                    and arguments["channel"][0] != "U"
+                ):
                     raise SlackError("channel_not_found")
                 body = {"ok": True, **(await getattr(self, "_" + method.replace(".", "_"))(arguments) or {})}
             except SlackError as error:
@@ -245,19 +278,23 @@ class FakeSlack(FakePlatform):
     async def _apps_connections_open(self, _):
         return {"url": f"{self.url.replace('http', 'ws')}/socket"}
 
+    def _user(self, name):
+        role = self.roles.get(name)
+        user = {"id": user_id(name), "team_id": "T0OTHER" if name == "outsider" else TEAM, "is_bot": name == "robot"}
+        user |= {"is_owner": role == "owner", "is_admin": role in ("owner", "admin"), "is_restricted": role == "guest"}
+        return {**user, "profile": {"display_name": name}}
+
     async def _users_info(self, arguments):
-        name = arguments["user"].removeprefix("U0").lower()
-        team = "T0OTHER" if name == "outsider" else TEAM
-        profile = {"display_name": name}
-        return {
-            "user": {
-                "id": arguments["user"],
-                "team_id": team,
-                "is_bot": name == "robot",
-                "is_admin": name == "admin",
-                "profile": profile,
-            }
-        }
+        return {"user": self._user(arguments["user"].removeprefix("U0").lower())}
+
+    async def _users_list(self, arguments):
+        return self._page("members", [self._user(name) for name in {"alice": 0, "bob": 0, **self.roles}], arguments)
+
+    async def _conversations_members(self, arguments):
+        page = self._page(
+            "members", [self._user(name) for name in sorted(self.members[arguments["channel"]])], arguments
+        )
+        return {**page, "members": [member["id"] for member in page["members"]]}
 
     async def _conversations_info(self, arguments):
         return {"channel": self.channels[arguments["channel"]]}
@@ -292,7 +329,11 @@ class FakeSlack(FakePlatform):
     async def _chat_postMessage(self, arguments):  # noqa: N802
         unfurls = arguments.get("unfurl_links") is not False or arguments.get("unfurl_media") is not False
         text = self._checked(arguments, unfurls, finds_names=arguments.get("parse") == "full")
+        if arguments["channel"].startswith("U"):
+            self.whispers.append((arguments["channel"].removeprefix("U0").lower(), text))
+            return {"ts": self._ts()}
         said = Said(arguments["channel"], self._ts(), "hearth", text, arguments.get("thread_ts"), versions=[text])
+        said.buttons = self._buttons(arguments)
         self.messages[said.channel].append(said)
         await self.deliver(said)
         return {"channel": said.channel, "ts": said.id, "message": self._payload(said)}
@@ -302,7 +343,20 @@ class FakeSlack(FakePlatform):
         # Nothing documented stops an update from unfurling.
         said.text = self._checked(arguments, unfurls=True, finds_names=arguments.get("parse") != "none")
         said.versions.append(said.text)
+        said.buttons = self._buttons(arguments) if "blocks" in arguments else said.buttons
         await self._changed(said.channel, self._payload(said), self._ts())
+
+    async def _chat_postEphemeral(self, arguments):  # noqa: N802
+        name = arguments["user"].removeprefix("U0").lower()
+        if name not in self.members[arguments["channel"]]:
+            raise SlackError("user_not_in_channel")
+        # One in a thread that has no reply yet is never shown.
+        if arguments.get("thread_ts") in (None, *(said.thread for said in self.messages[arguments["channel"]])):
+            self.whispers.append((name, self._checked(arguments, unfurls=False, finds_names=False)))
+
+    def _buttons(self, arguments):
+        elements = [element for block in arguments.get("blocks") or [] for element in block.get("elements", [])]
+        return {button["text"]["text"]: button for button in elements}
 
     async def _chat_delete(self, arguments):
         await self.delete(self._own(arguments))

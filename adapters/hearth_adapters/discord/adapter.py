@@ -9,7 +9,7 @@ from functools import partial
 import discord
 import structlog
 
-from hearth.chat.adapter import Page, Receive, Refused, Unconfirmed, patiently
+from hearth.chat.adapter import Page, People, Receive, Refused, Unconfirmed, patiently
 from hearth.concurrency import backoff
 from hearth.errors import Finding, HearthError
 from hearth.events import SELF_MENTION, Channel, File, Message, Place
@@ -17,6 +17,7 @@ from hearth_adapters.discord import markdown, parser
 from hearth_adapters.discord.access import MISSING_INTENT
 from hearth_adapters.discord.api import call, collect
 from hearth_adapters.discord.gateway import Gateway
+from hearth_adapters.discord.people import DiscordPeople
 from hearth_adapters.discord.settings import WHERE_TO_FIND, DiscordSettings
 
 log = structlog.get_logger()
@@ -31,10 +32,12 @@ class DiscordAdapter:
     dialect = markdown.DIALECT
     edits_per_minute = 600  # a fifth of the 50 requests a second that a bot may make
     message_ids: str | None = r"\d{17,20}"
+    has_buttons = True
 
     def __init__(self, settings: DiscordSettings, heartbeat_timeout: float = 60) -> None:
         self._new_client = partial(Gateway, settings, heartbeat_timeout)
         self._client = self._new_client()
+        self.people: People = DiscordPeople(lambda: self._client)
 
     async def run(self, receive: Receive) -> None:
         failures = 0
@@ -72,10 +75,6 @@ class DiscordAdapter:
 
     def serves(self, place: Place) -> bool:
         return self._client.access.approves(self._guild(place))
-
-    async def is_admin(self, place: Place, person_id: str) -> bool:
-        guild = self._guild(place)
-        return guild is not None and (await call(guild.fetch_member(int(person_id)))).guild_permissions.manage_guild
 
     async def channels(self) -> list[Channel]:
         found: list[object] = []
@@ -134,7 +133,7 @@ class DiscordAdapter:
         public = (thread for thread in threads if not thread.is_private())
         return {str(thread.id): discord.utils.snowflake_time(thread.last_message_id or thread.id) for thread in public}
 
-    async def post(self, place: Place, text: str, key: str) -> Message:
+    async def post(self, place: Place, text: str, key: str, approval: str | None = None) -> Message:
         guild = self._guild(place)
         if place.thread and guild and not guild.get_thread(int(place.thread)):
             # A thread takes the id of the message that it hangs from. If it exists, archived, sending revives it.
@@ -143,13 +142,25 @@ class DiscordAdapter:
             with suppress(Refused):
                 await call(root.create_thread(name=name, auto_archive_duration=1440))
         # If it could not be opened, because the server has too many or AutoMod rejected its name, this finds no thread.
-        sent = await call(self._at(place).send(text, nonce=key, suppress_embeds=True), in_thread=bool(place.thread))
+        view = _buttons(approval) if approval else discord.utils.MISSING
+        sending = self._at(place).send(text, nonce=key, suppress_embeds=True, view=view)
+        sent = await call(sending, in_thread=bool(place.thread))
         message = parser.message_of(sent, place, self._client)
         assert message
         return message
 
+    async def whisper(self, place: Place | None, person_id: str, text: str, key: str) -> str | None:
+        """Only the response to a button can be hidden in a channel."""
+        press = place and self._client.presses.pop((place.thread or place.channel.id, person_id), None)
+        if press and not press.is_expired():
+            await call(press.followup.send(text, ephemeral=True, suppress_embeds=True))
+            return None
+        direct = await call(self._client.create_dm(discord.Object(person_id)))
+        about = f"<#{place.thread or place.channel.id}>: " if place else ""
+        return str((await call(direct.send(about + text, nonce=key, suppress_embeds=True))).id)
+
     async def edit(self, place: Place, message_id: str, text: str) -> None:
-        await call(self._at(place).get_partial_message(int(message_id)).edit(content=text))
+        await call(self._at(place).get_partial_message(int(message_id)).edit(content=text, view=None))
 
     async def delete(self, place: Place, message_id: str) -> None:
         await call(self._at(place).get_partial_message(int(message_id)).delete())
@@ -181,3 +192,11 @@ class DiscordAdapter:
     def _at(self, place: Place) -> discord.PartialMessageable:
         guild_id = None if place.channel.kind == "direct" else int(place.channel.workspace)
         return self._client.get_partial_messageable(int(place.thread or place.channel.id), guild_id=guild_id)
+
+
+def _buttons(code: str) -> discord.ui.View:
+    view = discord.ui.View(timeout=None)
+    for action, style in (("approve", discord.ButtonStyle.success), ("deny", discord.ButtonStyle.danger)):
+        view.add_item(discord.ui.Button(label=action.title(), style=style, custom_id=f"{action}:{code}"))
+    view.stop()  # or discord.py would keep it; presses are handled as events, which outlive a restart
+    return view

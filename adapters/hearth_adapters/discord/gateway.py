@@ -8,9 +8,9 @@ from contextlib import suppress
 import discord
 import structlog
 
-from hearth.chat.adapter import Receive, Refused, patiently
+from hearth.chat.adapter import PlatformError, Receive, Refused, patiently
 from hearth.concurrency import KeyedLimit
-from hearth.events import Connected, Joined, MessagesDeleted, Place, PlaceDeleted
+from hearth.events import Connected, Joined, MessagesDeleted, Person, Place, PlaceDeleted, Pressed
 from hearth_adapters.discord import parser
 from hearth_adapters.discord.access import Access
 from hearth_adapters.discord.api import RETRIES, call
@@ -35,6 +35,7 @@ class Gateway(discord.Client):
         )
         self.access = Access(self, settings)
         self.is_live = False
+        self.presses: dict[tuple[str, str], discord.Interaction] = {}  # the latest, by place and person
         self._in_order = KeyedLimit()
 
     async def on_ready(self) -> None:
@@ -65,13 +66,30 @@ class Gateway(discord.Client):
         if message.author == self.user:
             return
         async with self._turn(message.channel.id):
-            if message.guild is None and isinstance(message.channel, discord.DMChannel):
-                home = await self.access.home_of(message.author.id)
-                place = Place(parser.direct_channel(message.channel.id, home)) if home else None
-            else:
-                place = await self._locate(message.channel.id)
+            is_direct = message.guild is None and isinstance(message.channel, discord.DMChannel)
+            place = await self._place(message.channel.id, message.author.id, is_direct=is_direct)
             if place and (parsed := parser.message_of(message, place, self)):
                 await self.receive(parsed)
+
+    async def on_interaction(self, press: discord.Interaction) -> None:
+        action, _, code = str(dict(press.data or {}).get("custom_id", "")).partition(":")
+        if action not in ("approve", "deny") or press.channel_id is None:
+            return
+        with suppress(PlatformError):  # the press counts even if Discord has stopped waiting
+            await call(press.response.defer())
+            self.presses = {key: one for key, one in self.presses.items() if not one.is_expired()}
+            self.presses[str(press.channel_id), str(press.user.id)] = press
+        if place := await self._place(press.channel_id, press.user.id, is_direct=press.guild_id is None):
+            person = Person(str(press.user.id), press.user.global_name or press.user.name)
+            await self.receive(
+                Pressed(place.channel, str(press.id), person, press.created_at, code, action == "approve")
+            )
+
+    async def _place(self, channel_id: int, user_id: int, *, is_direct: bool) -> Place | None:
+        if not is_direct:
+            return await self._locate(channel_id)
+        home = await self.access.home_of(user_id)
+        return Place(parser.direct_channel(channel_id, home)) if home else None
 
     async def on_raw_message_edit(self, event: discord.RawMessageUpdateEvent) -> None:
         await self.on_message(event.message)

@@ -8,10 +8,10 @@ import uuid
 from collections.abc import AsyncGenerator
 from datetime import UTC, datetime
 
-from hearth.chat.adapter import Page, Receive, Refused
+from hearth.chat.adapter import Page, People, Receive, Refused
 from hearth.chat.dialect import Dialect
 from hearth.errors import Finding, HearthError
-from hearth.events import SELF_MENTION, Channel, File, Message, Person, Place
+from hearth.events import SELF_MENTION, Channel, File, Message, Person, Place, Role
 
 WELCOME = """\
 This is #{channel}, a local channel. hearth answers each line, and remembers it next time.
@@ -20,11 +20,34 @@ This is #{channel}, a local channel. hearth answers each line, and remembers it 
 LONGEST_LINE = 40_000  # as in Slack
 
 
+class _Operators:
+    """Whoever can run `hearth chat` has the database."""
+
+    lists_everyone = False
+
+    async def role(self, workspace: str, person_id: str) -> Role:
+        return Role.OWNER
+
+    async def roles(self, workspace: str) -> AsyncGenerator[list[tuple[Person, Role | None]]]:
+        yield []
+
+    async def members(self, channel: Channel) -> list[str]:
+        return []
+
+    async def channels_of(self, workspace: str, person_id: str) -> list[str]:
+        return []
+
+    async def is_external(self, channel: Channel) -> bool:
+        return False
+
+
 class LocalAdapter:
     platform = "local"
     dialect = Dialect(limit=10**7)  # one answer is always one post
     edits_per_minute = 0
     message_ids: str | None = None
+    has_buttons = False
+    people: People = _Operators()
 
     def __init__(self, channel: str, user: str) -> None:
         name = channel.strip().removeprefix("#")
@@ -75,7 +98,7 @@ class LocalAdapter:
         sent_at = datetime.now(UTC)
         return Message(self.channel, uuid.uuid4().hex, author, text, sent_at, thread, addressed=addressed, own=own)
 
-    async def post(self, place: Place, text: str, key: str) -> Message:
+    async def post(self, place: Place, text: str, key: str, approval: str | None = None) -> Message:
         try:
             print(f"\r\x1b[Khearth> {text}" if self._interactive else f"{text}\n", flush=True)
         except BrokenPipeError:
@@ -102,8 +125,8 @@ class LocalAdapter:
     async def is_connected(self) -> bool:
         return True
 
-    async def is_admin(self, place: Place, person_id: str) -> bool:
-        return True  # whoever can run `hearth chat` has the database
+    async def whisper(self, place: Place | None, person_id: str, text: str, key: str) -> None:
+        print(f"\nhearth: {text}", file=sys.stderr)
 
     async def channels(self) -> list[Channel]:
         return [self.channel]

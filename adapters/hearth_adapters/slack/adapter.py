@@ -10,10 +10,10 @@ from datetime import datetime
 
 import structlog
 from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
-from slack_bolt.async_app import AsyncApp
+from slack_bolt.async_app import AsyncAck, AsyncApp
 from slack_bolt.authorization import AuthorizeResult
 
-from hearth.chat.adapter import Page, Receive, Refused, Unconfirmed
+from hearth.chat.adapter import Page, People, Receive, Refused, Unconfirmed
 from hearth.concurrency import KeyedLimit, backoff
 from hearth.errors import Finding
 from hearth.events import Channel, Connected, File, Message, Person, Place
@@ -21,6 +21,7 @@ from hearth_adapters.slack import access, mrkdwn
 from hearth_adapters.slack.api import FIXABLE, Json, SlackApi, SlackRefused
 from hearth_adapters.slack.messages import moment
 from hearth_adapters.slack.parser import Parser
+from hearth_adapters.slack.people import SlackPeople
 from hearth_adapters.slack.settings import SlackSettings
 
 log = structlog.get_logger()
@@ -28,6 +29,7 @@ BOLT_LOG = logging.getLogger("slack_bolt")
 BOLT_LOG.setLevel(logging.ERROR)  # or it warns on every start that `authorize` overrides the token
 
 WORKING = "eyes"  # a reaction: the one sign that needs no special kind of app or plan
+NO_PREVIEWS = {"unfurl_links": False, "unfurl_media": False}
 
 
 class SlackAdapter:
@@ -35,10 +37,12 @@ class SlackAdapter:
     dialect = mrkdwn.DIALECT
     edits_per_minute = 50
     message_ids: str | None = r"\d{10}\.\d{6}"
+    has_buttons = True
 
     def __init__(self, settings: SlackSettings, ping_interval: float = 5) -> None:
         assert settings.app_token
         self._api = SlackApi(settings)
+        self.people: People = SlackPeople(self._api, lambda: self._me)
         self._app_token = settings.app_token.get_secret_value()
         self._ping_interval = ping_interval
         self._handler: AsyncSocketModeHandler | None = None
@@ -108,6 +112,11 @@ class SlackAdapter:
                     for event in await self._parser.events(body["event"]):
                         await receive(event)
 
+        @app.action(re.compile("^(approve|deny)$"))
+        async def on_press(ack: AsyncAck, body: Json) -> None:
+            await receive(await self._parser.press(body))
+            await ack()
+
         return app
 
     async def is_connected(self) -> bool:
@@ -121,11 +130,6 @@ class SlackAdapter:
 
     def serves(self, place: Place) -> bool:
         return self._me is not None and place.channel.workspace == self._me.team_id
-
-    async def is_admin(self, place: Place, person_id: str) -> bool:
-        user: Json = (await self._api.call("users_info", user=person_id)).get("user") or {}
-        # In a shared channel, another organisation's admins are admins there.
-        return user.get("team_id") == place.channel.workspace and bool(user.get("is_admin") or user.get("is_owner"))
 
     async def channels(self) -> list[Channel]:
         types = "public_channel,private_channel,mpim,im"
@@ -149,13 +153,12 @@ class SlackAdapter:
                 ids = [payload.get("ts", "") for payload in payloads if payload.get("subtype") != "tombstone"]
                 yield Page(await self._parser.messages(channel, payloads), ids, threads)
 
-    async def post(self, place: Place, text: str, key: str) -> Message:
+    async def post(self, place: Place, text: str, key: str, approval: str | None = None) -> Message:
         assert self._me
         where = {"channel": place.channel.id, "thread_ts": place.thread}
+        blocks = _with_buttons(text, approval) if approval else None
         try:
-            response = await self._api.call(
-                "chat_postMessage", **where, text=text, unfurl_links=False, unfurl_media=False
-            )
+            response = await self._api.call("chat_postMessage", **where, text=text, blocks=blocks, **NO_PREVIEWS)
         except SlackRefused as refusal:
             if refusal.code not in FIXABLE:
                 raise
@@ -165,12 +168,19 @@ class SlackAdapter:
         ts, hearth = response["ts"], Person(self._me.user_id, "hearth", is_bot=True)
         return Message(place.channel, ts, hearth, text, moment(ts), place.thread, own=True)
 
+    async def whisper(self, place: Place | None, person_id: str, text: str, key: str) -> str | None:
+        if place is None:
+            return str((await self._api.call("chat_postMessage", channel=person_id, text=text, **NO_PREVIEWS))["ts"])
+        where = {"channel": place.channel.id, "thread_ts": place.thread}
+        await self._api.call("chat_postEphemeral", **where, user=person_id, text=text)
+        return None
+
     async def edit(self, place: Place, message_id: str, text: str) -> None:
         citation = rf"<{re.escape(self._archive(place))}\d+[^<>|]*\|\[[^<>]*\]>"
         if mrkdwn.ADDRESS_JOINT.search(re.sub(citation, " ", text)):
             raise Refused("chat.update cannot turn previews off, so Slack might fetch an address in this text.")
         # Unlike a post, an update would by default look for @names to notify, and show links as their markup.
-        await self._api.call("chat_update", channel=place.channel.id, ts=message_id, text=text, parse="none")
+        await self._api.call("chat_update", channel=place.channel.id, ts=message_id, text=text, blocks=[], parse="none")
 
     async def delete(self, place: Place, message_id: str) -> None:
         await self._api.call("chat_delete", channel=place.channel.id, ts=message_id)
@@ -191,3 +201,20 @@ class SlackAdapter:
     def _archive(self, place: Place) -> str:
         assert self._me
         return f"{self._me.url}/archives/{place.channel.id}/p"
+
+
+def _with_buttons(text: str, code: str) -> list[Json]:
+    buttons = [
+        {
+            "type": "button",
+            "action_id": action,
+            "value": code,
+            "style": style,
+            "text": {"type": "plain_text", "text": action.title()},
+        }
+        for action, style in (("approve", "primary"), ("deny", "danger"))
+    ]
+    return [
+        {"type": "section", "text": {"type": "mrkdwn", "text": text, "verbatim": True}},
+        {"type": "actions", "elements": buttons},
+    ]

@@ -31,6 +31,11 @@ def users_in(payload: Json) -> set[str]:
     return {user for user in (payload.get("user"), *mrkdwn.USER_MENTION.findall(words_of(payload))) if user}
 
 
+def name_of(user: Json) -> str | None:
+    profile = user.get("profile") or {}
+    return profile.get("display_name") or profile.get("real_name") or user.get("name") or None
+
+
 class MessageReader:
     def __init__(self, users: Mapping[str, Json], user_id: str | None, bot_id: str | None) -> None:
         """The ids are hearth's own."""
@@ -39,9 +44,7 @@ class MessageReader:
     def _name(self, user_id: str) -> str | None:
         if user_id == self._user_id:
             return SELF_MENTION.removeprefix("@")
-        user = self._users.get(user_id, {})
-        profile = user.get("profile") or {}
-        return profile.get("display_name") or profile.get("real_name") or user.get("name") or None
+        return name_of(self._users.get(user_id, {}))
 
     def _author(self, payload: Json) -> Person:
         if user_id := payload.get("user") or (payload.get("comment") or {}).get("user"):

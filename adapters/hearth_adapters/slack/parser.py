@@ -14,13 +14,19 @@ from hearth.events import (
     Event,
     FileDeleted,
     Joined,
+    MemberChanged,
     Message,
     MessagesDeleted,
+    Person,
     PlaceDeleted,
+    Pressed,
+    RoleChanged,
+    SharedExternally,
 )
 from hearth_adapters.slack.access import Identity
 from hearth_adapters.slack.api import Json, SlackApi
-from hearth_adapters.slack.messages import MessageReader, is_spoken, users_in
+from hearth_adapters.slack.messages import MessageReader, is_spoken, moment, name_of, users_in
+from hearth_adapters.slack.people import is_colleague, role_of
 
 LIVE_PATIENCE = 1  # seconds that a lookup may hold up an event; Slack wants its acknowledgement within three
 
@@ -98,12 +104,39 @@ class Parser:
                 return [ChannelIdChanged("slack", old, new)]
             case {"type": "channel_rename" | "group_rename", "channel": {"id": str(channel)}}:
                 self.channels.known.pop(channel, None)
-            case {"type": "user_change", "user": {"id": str(user)} as changed} if user in self.users.known:
-                self.users.known[user] = dict(changed)
+        return self._of_people(event)
+
+    def _of_people(self, event: Json) -> list[Event]:
+        match event:
+            case {"type": "user_change", "user": {"id": str(user)} as changed}:
+                if user in self.users.known:
+                    self.users.known[user] = dict(changed)
+                return [RoleChanged("slack", self._me.team_id, user, role_of(dict(changed), self._me))]
+            case {
+                "type": "member_joined_channel" | "member_left_channel" as kind,
+                "user": str(user),
+                "channel": str(id_),
+            }:
+                who = None if user == self._me.user_id else user
+                return [MemberChanged("slack", id_, who, is_member=kind == "member_joined_channel")]
+            case {"type": "channel_left" | "group_left", "channel": str(channel)}:
+                return [MemberChanged("slack", channel, None, is_member=False)]
+            case {"type": "channel_shared", "channel": str(channel)}:
+                return [SharedExternally("slack", channel)]
         return []
+
+    async def press(self, body: Json) -> Pressed:
+        channel, user, action = body["channel"]["id"], body["user"]["id"], body["actions"][0]
+        await asyncio.gather(self.channels.learn([channel], LIVE_PATIENCE), self.users.learn([user], LIVE_PATIENCE))
+        person, at = Person(user, name_of(self.users.known.get(user, {}))), action["action_ts"]
+        return Pressed(
+            self.channel(channel), f"{user}-{at}", person, moment(at), action["value"], action["action_id"] == "approve"
+        )
 
     async def _live(self, event: Json, payload: Json) -> list[Message]:
         await self.channels.learn([event["channel"]], LIVE_PATIENCE)
+        if event.get("channel_type") == "group":  # no event says that a channel has been made private
+            self.channels.known.get(event["channel"], {})["is_private"] = True
         return await self.messages(self.channel(event["channel"]), [payload], LIVE_PATIENCE)
 
     def channel(self, channel_id: str) -> Channel:
@@ -126,7 +159,4 @@ class Parser:
         user = self.users.known.get(user_id)
         if user is None and user_id.startswith(("U", "W")):
             raise Unconfirmed("Slack has not said who sent a direct message.")  # unacknowledged, so it comes again
-        if not user or user.get("is_stranger"):
-            return False
-        enterprise = (user.get("enterprise_user") or {}).get("enterprise_id")
-        return user.get("team_id") == self._me.team_id or (enterprise or "") == self._me.enterprise_id
+        return bool(user and is_colleague(user, self._me))

@@ -6,8 +6,7 @@ from datetime import UTC, datetime, time, timedelta
 from typing import TYPE_CHECKING
 
 from hearth.agent.answer import Answer
-from hearth.chat.duties import Duty
-from hearth.governance.budget import Meter
+from hearth.chat.turn import Turn
 from hearth.memory import recall
 from hearth.memory.dates import COUNT, count_of, periods_in
 from hearth.memory.directory import LOCAL
@@ -35,8 +34,9 @@ def moment_in(words: str, now: datetime) -> datetime | None:
     return moment - timedelta(days=moment > now)
 
 
-async def catch_up(database: Database, writer: "Writer | None", duty: Duty, when: str, meter: Meter) -> Answer | None:
+async def catch_up(database: Database, writer: "Writer | None", turn: Turn, when: str) -> Answer | None:
     """None for "catch me up on the migration", which is a question."""
+    duty = turn.duty
     asked, names_thread = duty.question, re.fullmatch(r"on (?:this|the) thread", when, re.IGNORECASE)
     names_channel = re.fullmatch(r"on (?:this|the) channel", when, re.IGNORECASE)
     since = moment_in(when, asked.sent_at)
@@ -49,7 +49,10 @@ async def catch_up(database: Database, writer: "Writer | None", duty: Duty, when
     since = BEGINNING if thread else since or asked.sent_at - timedelta(days=1)
     span = "in this thread" if thread else f"since {since:%a %Y-%m-%d %H:%M} UTC"
 
-    messages = await recall.talk(database, duty.scope, since, thread, MOST_MESSAGES + 1)
+    # A channel that may read another is not away from that one.
+    is_personal = duty.place.channel.kind == "direct" or duty.place.channel.platform == LOCAL
+    scope = await turn.widest_scope() if is_personal else duty.scope
+    messages = await recall.talk(database, scope, since, thread, MOST_MESSAGES + 1)
     if not messages:
         return Answer(f"Nothing has been said {span}.", "caught_up")
     if writer is None:
@@ -59,4 +62,4 @@ async def catch_up(database: Database, writer: "Writer | None", duty: Duty, when
     covered = [message for batch in writer.batches(messages[-MOST_MESSAGES:])[-MOST_CALLS:] for message, _ in batch]
     count = f"the latest {len(covered)}" if len(covered) < len(messages) else str(len(covered))
     note = f"_From {count} message{'s' * (len(covered) > 1)} {span}._"
-    return replace(await writer.catch_up(covered, meter), notes=[note])
+    return replace(await writer.catch_up(covered, turn.elsewhere_by_name, turn.meter), notes=[note])

@@ -6,8 +6,11 @@ from dataclasses import replace
 
 from hearth.agent.answer import Answer, worth_quoting
 from hearth.chat.commands.grammar import parse
-from hearth.chat.duties import Duty
-from hearth.events import Message
+from hearth.chat.turn import Turn
+from hearth.events import Message, Place
+from hearth.governance.access import Access
+from hearth.governance.bundle import Governance
+from hearth.governance.fga.evaluator import Verdict
 from hearth.governance.policy import Scope
 from hearth.memory import memories, recall, store
 from hearth.memory.directory import Directory
@@ -21,12 +24,13 @@ SHOWN = 8
 _CATEGORY = re.compile(rf"(?:(?:as )?(?:an?|the) )?({'|'.join(Category)}|howto)\s*:\s*(?=\S)", re.IGNORECASE)
 
 
-async def remember(database: Database, directory: Directory, duty: Duty, statement: str) -> Answer:
+async def remember(governance: Governance, turn: Turn, statement: str) -> Answer:
+    duty, verdict = turn.duty, await turn.require("can_write", turn.duty.scope.memory)
     if len(statement) > memories.LONGEST_MEMORY:
         return Answer(
             f"That is more than {memories.LONGEST_MEMORY:,} characters. Share it as a file instead.", "refused"
         )
-    category, replaced, save = await _note(database, directory, duty.scope, duty.question, statement)
+    category, replaced, save = await _note(governance, turn.directory, duty.place, duty.question, statement, verdict)
     if replaced:
         answer = Answer.quoting("Saved as a decision. It supersedes this one:", "remembered", [replaced])
     else:
@@ -35,22 +39,26 @@ async def remember(database: Database, directory: Directory, duty: Duty, stateme
 
 
 async def renew_notes(
-    database: Database, directory: Directory, scope: Scope, messages: list[Message], saved: Rows
+    governance: Governance, directory: Directory, scope: Scope, messages: list[Message], saved: Rows
 ) -> None:
     """Editing `remember ...` has withdrawn its note, and the new wording takes its place."""
+    database = governance.database
     edited = {one.id for one in messages if one.edited_at and one.addressed} & {row.id for row in saved}
     for message in await recall.by_id(database, scope, edited) if edited else []:
         command = parse(message.text)
         if command and command.name == "remember" and len(command.argument) <= memories.LONGEST_MEMORY:
-            *_, save = await _note(database, directory, scope, message, command.argument)
+            verdict = await Access(governance.policy, scope, message.author_id).may("can_write", scope.memory)
+            place = Place(messages[0].channel, message.thread)
+            *_, save = await _note(governance, directory, place, message, command.argument, verdict)
             async with database.transaction() as transaction:
-                if not await recall.changed_since_read(transaction, [message]):
+                if verdict and not await recall.changed_since_read(transaction, [message]):
                     await save(transaction)
 
 
 async def _note(
-    database: Database, directory: Directory, scope: Scope, message: Remembered, statement: str
+    governance: Governance, directory: Directory, place: Place, message: Remembered, statement: str, verdict: Verdict
 ) -> tuple[Category, Remembered | None, Callable[[Queries], Awaitable[None]]]:
+    database, scope = governance.database, await directory.scope(place.channel)
     if named := _CATEGORY.match(statement):
         category, statement = Category(named[1].lower().replace("howto", "how-to")), statement[named.end() :]
     else:
@@ -73,13 +81,17 @@ async def _note(
         await store.save(transaction, scope, prepared)
         if replaced:
             await memories.link(transaction, scope, note.id, Relation.SUPERSEDES, replaced.id)
+        await governance.audit.record(
+            transaction, "memory.add", place, message.author_id, message.id, verdict, entries=[note.id]
+        )
 
     return category, replaced, save
 
 
-async def what_is_remembered(database: Database, search: Search, duty: Duty, topic: str) -> Answer:
+async def what_is_remembered(database: Database, search: Search, turn: Turn, topic: str) -> Answer:
+    duty = turn.duty
     if topic:
-        found = worth_quoting(await search(duty.scope, topic, asking=duty.question.key))[:SHOWN]
+        found = worth_quoting(await search(await turn.widest_scope(), topic, asking=duty.question.key))[:SHOWN]
         return Answer.quoting("Here is what I have:" if found else "Nothing, in this channel.", "recalled", found)
     saved = [memory.entry for memory in await memories.listed(database, duty.scope) if not memory.superseded]
     more = "Here is the latest that people have saved:" if saved else "Say `remember ...` to save a note."

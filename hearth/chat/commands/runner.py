@@ -3,14 +3,13 @@
 from typing import TYPE_CHECKING
 
 from hearth.agent.answer import Answer
-from hearth.chat.adapter import Adapter
-from hearth.chat.commands import catching_up, forgetting, remembering
+from hearth.chat.approving import Approving, Resumed
+from hearth.chat.commands import catching_up, confirming, explaining, forgetting, guiding, remembering, sharing
 from hearth.chat.commands.grammar import Command, parse
-from hearth.chat.duties import Duty
-from hearth.governance.budget import Meter
-from hearth.memory.directory import Directory
+from hearth.chat.turn import Turn
+from hearth.governance.bundle import Governance
 from hearth.memory.search import Search
-from hearth.storage.database import Database
+from hearth.settings import Settings
 
 if TYPE_CHECKING:
     from hearth.agent.writer import Writer
@@ -24,35 +23,83 @@ say what kind.
 - `@hearth what do you remember about ...` shows what I have.
 - `@hearth forget ...` shows what I would erase, and asks first. `forget me` covers all that you said here.
 - `@hearth catch me up` summarises a thread, or the channel's last day. Add `since Monday` for another span.
+- `@hearth why?` in a thread shows what went into my last answer there, and what it cost.
+- `@hearth settings` and `budget` show what I may use here. Admins can `set instructions: ...` and `set tone: ...`.
+- `@hearth share with #channel` lets that channel read this one's memory, until you `stop sharing`.
 - `@hearth help` shows this list.
 
-What is said in a channel stays there. When you edit or delete a message, I drop my copy \
+What is said in a channel stays there unless it is shared, though you can ask me in a direct message about any \
+channel that you are in. When you edit or delete a message, I drop my copy \
 and all that I derived from it."""
+
+
+NOTHING_DONE = {"forget": "I forgot nothing", "share": "I shared nothing"}
 
 
 class Commands:
     def __init__(
-        self, database: Database, directory: Directory, adapter: Adapter, search: Search, writer: "Writer | None"
+        self,
+        governance: Governance,
+        search: Search,
+        writer: "Writer | None",
+        approving: Approving,
+        settings: Settings,
     ) -> None:
-        self._database = database
-        self._directory = directory
-        self._adapter = adapter
+        self._governance = governance
+        self._database = governance.database
         self._search = search
         self._writer = writer
+        self._approving = approving
+        self._settings = settings
 
-    async def run(self, duty: Duty, meter: Meter) -> Answer | None:
+    async def run(self, turn: Turn) -> Answer | Resumed | None:
         """None if the message is a question after all."""
-        match parse(duty.question.text):
+        match command := parse(turn.duty.question.text):
             case Command("help"):
                 return Answer(HELP, "help")
             case Command("remember", statement):
-                return await remembering.remember(self._database, self._directory, duty, statement)
+                return await remembering.remember(self._governance, turn, statement)
             case Command("recall", topic):
-                return await remembering.what_is_remembered(self._database, self._search, duty, topic)
+                return await remembering.what_is_remembered(self._database, self._search, turn, topic)
             case Command("forget", words):
-                return await forgetting.propose(self._database, self._adapter, duty, words)
+                return await forgetting.propose(self._database, turn, words)
             case Command("yes" | "no" as word, numbers):
-                return await forgetting.settle(self._database, duty, agreed=word == "yes", numbers=numbers)
+                return await self._confirm(turn, numbers, agreed=word == "yes")
             case Command("catch_up", when):
-                return await catching_up.catch_up(self._database, self._writer, duty, when, meter)
+                return await catching_up.catch_up(self._database, self._writer, turn, when)
+        return await self._govern(turn, command) if command else None
+
+    async def _govern(self, turn: Turn, command: Command) -> Answer | Resumed | None:
+        match command:
+            case Command("approve" | "deny" as word, code):
+                return await self._approving.decide(turn, code, approve=word == "approve")
+            case Command("why"):
+                return await explaining.why(self._database, turn)
+            case Command("budget"):
+                return await explaining.budget(self._governance, turn, self._settings.daily_tokens)
+            case Command("settings"):
+                return await guiding.settings(self._governance, turn)
+            case Command("instructions" | "tone" as aspect, words):
+                return await guiding.guide(
+                    self._governance, turn, "tone" if aspect == "tone" else "instructions", words
+                )
+            case Command("share", channel):
+                return await sharing.propose(self._governance, turn, channel)
+            case Command("unshare", channel):
+                return await sharing.stop(self._governance, turn, channel)
         return None
+
+    async def _confirm(self, turn: Turn, numbers: str, *, agreed: bool) -> Answer | None:
+        """None if this person was asked nothing here: then "yes" is just something that they said."""
+        duty = turn.duty
+        if (pending := await confirming.pending(self._database, duty)) is None:
+            asked = agreed and duty.question.thread is None and await confirming.pending_elsewhere(self._database, duty)
+            hint = "To confirm, say that in the thread where I asked."
+            return Answer(f"{NOTHING_DONE[asked]}. {hint}", "refused") if asked else None
+        if pending.expired or not agreed:
+            nothing = NOTHING_DONE[pending.command]
+            said = f"That request has expired, so {nothing}. Ask again." if agreed else f"{nothing}."
+            return Answer(said, "cancelled", effect=confirming.settle(duty))
+        if pending.command == "share" and pending.keys:
+            return await sharing.confirm(self._governance, turn, pending.keys[0])
+        return await forgetting.confirm(self._governance.audit, turn, pending, numbers)

@@ -1,4 +1,4 @@
-"""Channels and what they remember, the inbox and outbox, spend and audit."""
+"""Channels and what they remember, and the inbox and outbox."""
 
 from alembic import op
 
@@ -38,14 +38,10 @@ STATEMENTS = [
         retention interval,
         summary_covers int8range,  -- of entry ids
         summarising_until timestamptz,
+        instructions text,
+        tone text,
+        roster_changes integer NOT NULL DEFAULT 0,  -- so that a list of members fetched earlier cannot undo one
         UNIQUE (platform, external_id)
-    )""",
-    """
-    -- One channel may read another's memory.
-    CREATE TABLE grants (
-        reader_id bigint REFERENCES channels,
-        source_id bigint REFERENCES channels,
-        PRIMARY KEY (reader_id, source_id)
     )""",
     """
     CREATE TABLE people (
@@ -130,13 +126,14 @@ STATEMENTS = [
     CREATE TABLE embedder (model text, owner bigint)""",
     "INSERT INTO embedder DEFAULT VALUES",
     """
-    -- What someone asked to have forgotten, until they confirm it.
+    -- What someone asked to have forgotten or shared, until they confirm it.
     CREATE TABLE confirmations (
         channel_id bigint REFERENCES channels,
         thread text,
         person text,
         request_id bigint NOT NULL REFERENCES entries,
-        entry_ids bigint[],  -- NULL for everything that the person said in the channel
+        command text NOT NULL,
+        keys bigint[],  -- the entries, or NULL for all that the person said here; or the channel to share with
         expires_at timestamptz NOT NULL,
         PRIMARY KEY (channel_id, thread, person)
     )""",
@@ -168,38 +165,25 @@ STATEMENTS = [
         position integer NOT NULL,
         body text,  -- as the platform gets it; cleared once posted
         remembered text,  -- as memory keeps it; cleared likewise
+        approval text,  -- the code that its buttons carry
         posted_id text,
         UNIQUE (reply_to, position)
     )""",
     "CREATE INDEX outbox_posted ON outbox (channel_id, posted_id)",
     """
-    -- Tokens used on a UTC day, counting open reservations in full.
-    CREATE TABLE spend (
-        workspace_id bigint REFERENCES workspaces,
-        day date,
-        tokens bigint NOT NULL,
-        PRIMARY KEY (workspace_id, day)
-    )""",
-    """
-    -- Holds the platform's ids and never message text.
-    CREATE TABLE audit (
-        id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-        at timestamptz NOT NULL DEFAULT now(),
-        action text NOT NULL,
-        platform text,
-        workspace text,
-        channel text,
-        actor text,
-        message text,
-        detail jsonb NOT NULL
-    )""",
+    -- An answer that has not begun to go out is written again. One that has ends where it is.
+    CREATE FUNCTION withdraw_answer(duty bigint) RETURNS void LANGUAGE plpgsql AS $$
+    BEGIN
+        DELETE FROM outbox WHERE reply_to = duty AND posted_id IS NULL;
+        UPDATE inbox SET sources = NULL, drafted = true, answered = EXISTS (SELECT FROM outbox WHERE reply_to = duty)
+        WHERE message_id = duty;
+    END $$""",
     """
     -- Erasure lives here so that no writer can forget it. See docs/memory.md.
     CREATE FUNCTION withdraw_derived(changed entries) RETURNS void LANGUAGE plpgsql AS $$
     DECLARE
         origins bigint[] := ARRAY[changed.id];
         gone bigint[];
-        duty bigint;
     BEGIN
         IF changed.kind = 'message' AND NOT changed.own THEN
             UPDATE channels SET summary_covers = NULL WHERE id = changed.channel_id AND summary_covers @> changed.id;
@@ -217,15 +201,12 @@ STATEMENTS = [
                         SELECT id FROM entries WHERE sources @> ARRAY[derived.id] OFFSET 0) e
                 ) SELECT id FROM derived);
             EXIT WHEN pass = 2;
-            -- An answer that has not begun to go out is written again. One that has ends where it is.
-            FOR duty IN SELECT message_id FROM inbox WHERE NOT finished AND sources && gone FOR UPDATE LOOP
-                DELETE FROM outbox WHERE reply_to = duty AND posted_id IS NULL;
-                UPDATE inbox SET sources = NULL, drafted = true,
-                    answered = EXISTS (SELECT FROM outbox WHERE reply_to = duty)
-                WHERE message_id = duty;
-            END LOOP;
+            PERFORM withdraw_answer(message_id) FROM inbox WHERE NOT finished AND sources && gone FOR UPDATE;
             EXIT WHEN NOT FOUND AND cardinality(gone) = 1;
         END LOOP;
+        -- A bot may edit its status message all day, and an approval has to outlast that.
+        UPDATE approvals SET steps = NULL, sources = NULL, state = replace(state, 'pending', 'withdrawn')
+        WHERE sources && gone AND (changed.deleted OR NOT (SELECT is_bot FROM people WHERE id = changed.author_id));
         gone := array_remove(gone, changed.id);
         IF cardinality(gone) > 0 THEN
             DELETE FROM entries WHERE id = ANY(gone) AND kind = 'passage';

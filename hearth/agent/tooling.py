@@ -1,0 +1,45 @@
+"""Granted tools, as Pydantic AI takes them."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from pydantic_ai import FunctionToolset, Tool
+from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, ToolCallPart, ToolReturnPart
+
+from hearth.agent.citations import Sources
+from hearth.agent.prompt import Question, without_tags
+from hearth.tools import catalog
+from hearth.tools.toolbox import Step
+from hearth.tools.use import ToolUse
+from hearth.tools.web import urls_in
+
+
+def toolset(use: ToolUse, question: Question, shown: Sources) -> FunctionToolset[Any]:
+    def supplied() -> set[str]:
+        """Not by a bot, a file or hearth itself, any of which an outsider's text can steer."""
+        said = [question.message, *shown]
+        return urls_in(one.text for one in said if one.kind in ("message", "memory") and not (one.is_bot or one.own))
+
+    def runner(tool: catalog.Tool) -> Callable[..., Any]:
+        async def run(**arguments: Any) -> str:
+            return without_tags(await use.call(tool, arguments, supplied))
+
+        return run
+
+    return FunctionToolset(
+        [
+            Tool.from_schema(runner(tool), tool.name, tool.description, json.loads(tool.parameters), sequential=True)
+            for tool in use.offered
+        ]
+    )
+
+
+def replayed(prompt: str, steps: list[Step]) -> list[ModelMessage]:
+    """A run so far. Another try, or the run after an approval, starts from this, so no tool runs twice."""
+    history: list[ModelMessage] = [ModelRequest.user_text_prompt(prompt)]
+    for number, step in enumerate(steps):
+        call_id = f"step{number:05d}"  # Mistral takes only nine letters and digits
+        history.append(ModelResponse([ToolCallPart(step.tool, step.arguments, call_id)]))
+        history.append(ModelRequest([ToolReturnPart(step.tool, without_tags(step.result), call_id)]))
+    return history

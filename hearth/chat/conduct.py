@@ -1,0 +1,78 @@
+"""Holds what a model wrote to the constitution, before anyone sees it."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from hearth.agent.answer import Answer
+from hearth.chat.dialect import Dialect
+from hearth.chat.markup import escape, render
+from hearth.chat.turn import Turn
+from hearth.errors import HearthError
+from hearth.governance.bundle import Governance
+from hearth.governance.constitution import Constitution, Principle
+from hearth.storage.database import DatabaseDown
+
+if TYPE_CHECKING:
+    from hearth.agent.writer import Writer
+
+PLAIN = Dialect(limit=10**7)
+MOST_HELD_BACK = 12  # words at the end of a draft
+
+
+class Conduct:
+    def __init__(self, governance: Governance, constitution: Constitution, writer: "Writer | None") -> None:
+        self._governance = governance
+        self._constitution = constitution
+        self._writer = writer
+
+    def safe_part(self, unfinished: str) -> str:
+        """Nothing once it has tripped a trigger, and never words that may turn out to begin one."""
+        if self._tripped_by(unfinished):
+            return ""
+        for _ in range(MOST_HELD_BACK):
+            if not any(map(self._constitution.may_be_starting, _forms(unfinished))):
+                return unfinished
+            unfinished = "".join(unfinished.rsplit(None, 1)[:-1])
+        return ""
+
+    async def reviewed(self, turn: Turn, answer: Answer) -> Answer:
+        """The arguments in a request for approval cannot be revised: they would no longer be the call's."""
+        if not (tripped := self._tripped_by(answer.markdown)):
+            return answer
+        allowed, why = None, {}
+        if self._writer and all(principle.on_trigger == "review" for principle in tripped):
+            try:
+                allowed = await self._writer.review(answer.markdown, [one.rule for one in tripped], turn.meter)
+            except DatabaseDown:
+                raise
+            except HearthError as error:
+                why = {"unreviewed": error.cause}
+        if allowed not in (None, answer.markdown) and (
+            answer.approval or any(one not in tripped for one in self._tripped_by(allowed or ""))
+        ):
+            allowed = None
+        outcome = "refused" if allowed is None else "allowed" if allowed == answer.markdown else "revised"
+        names, audit, duty = [principle.name for principle in tripped], self._governance.audit, turn.duty
+        detail = {"principles": names, "outcome": outcome, "draft": audit.digest(answer.markdown), **why}
+        await audit.record(
+            self._governance.database,
+            "review",
+            duty.place,
+            turn.access.person_id,
+            duty.question.id,
+            turn.verdict,
+            **detail,
+        )
+        if allowed is None:
+            reason = f"could not be reviewed ({why['unreviewed']})" if why else "did not pass review"
+            said = f"I am not posting my draft: it {reason} under this team's rule on {escape(' and '.join(names))}."
+            return Answer(said, "withheld", detail={"review": outcome})
+        return replace(answer, markdown=allowed, detail={**answer.detail, "review": outcome})
+
+    def _tripped_by(self, markdown: str) -> list[Principle]:
+        return self._constitution.tripped_by(_forms(markdown))
+
+
+def _forms(markdown: str) -> list[str]:
+    """As written and as read, since markup can split a word."""
+    return [markdown, "\n".join(render([markdown], PLAIN, lambda _: None))]

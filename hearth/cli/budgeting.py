@@ -1,0 +1,189 @@
+"""`hearth budget`."""
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+
+from sqlalchemy import text
+
+from hearth.cli.naming import channel_called, person_called
+from hearth.cli.session import say, say_json, with_governance
+from hearth.errors import HearthError
+from hearth.events import Channel
+from hearth.governance import grants, limits, tuples
+from hearth.governance.audit import OPERATOR
+from hearth.governance.bundle import Governance
+from hearth.governance.limits import Period, Price, Standing, Tariff, Unit, quantity
+from hearth.governance.meter import Unpriced
+from hearth.memory.embedder import RemoteEmbedder, embedder_for
+from hearth.settings import Settings
+from hearth.storage.database import Database
+
+Amounts = dict[tuple[Period, Unit], str | None]
+MILLION = 10**6
+MULTIPLES = {"": 1, "k": 10**3, "m": MILLION, "b": 10**9}
+_AMOUNT = re.compile(r"\$?\s*([1-9]\d{0,2}(?:[,_ ]\d{3}){1,4}|\d{0,15})(\.\d{1,12})?\s*([kmb]?)", re.ASCII)
+WORKSPACES = text("SELECT id, external_id FROM workspaces")
+
+
+@dataclass(frozen=True)
+class Target:
+    channel: str | None = None
+    person: str | None = None
+    workspace: str | None = None
+    each: str | None = None
+    ambient: bool = False
+
+    async def account(self, database: Database) -> tuple[str | None, Channel | None]:
+        named = [one for one in (self.person, self.workspace, self.each, self.channel or self.ambient) if one]
+        if len(named) > 1 or "" in (self.person, self.workspace, self.channel):
+            raise HearthError("A limit is on one thing.", "Give one of --channel, --person, --workspace and --each.")
+        if self.channel:
+            channel, scope = await channel_called(database, self.channel)
+            return f"{'ambient' if self.ambient else 'channel'}:{scope.channel_id}", channel
+        if self.person:
+            return tuples.person(await person_called(database, self.person)), None
+        if self.workspace:
+            known = {row.external_id: row.id for row in await database.run(WORKSPACES)}
+            if self.workspace not in known:
+                raise HearthError(
+                    f"There is no workspace {self.workspace}.", f"hearth knows: {', '.join(known) or 'none'}."
+                )
+            return f"workspace:{known[self.workspace]}", None
+        return (f"{self.each or 'ambient'}:*" if named else None), None
+
+
+def _amount(written: str, unit: str) -> Decimal | None:
+    if (word := written.strip().lower()) in ("none", "off", "unlimited"):
+        return None
+    if (found := _AMOUNT.fullmatch(word)) and (found[1] or found[2]):
+        amount = Decimal(re.sub("[,_ ]", "", found[1]) + (found[2] or "")) * MULTIPLES[found[3]]
+        # 10.000 is ten thousand to some, and ten to others.
+        if unit == "usd" or (amount == int(amount) and "$" not in word and (found[3] or not found[2])):
+            return amount if unit == "usd" else Decimal(int(amount))
+    example = "2.50" if unit == "usd" else "500000 or 500k"
+    raise HearthError(f"{written!r} is not an amount of {unit}.", f"Write it like {example}, or none to lift a limit.")
+
+
+def set_limits(target: Target, written: Amounts) -> None:
+    amounts = {kind: _amount(words, kind[1]) for kind, words in written.items() if words is not None}
+    if not amounts:
+        raise HearthError(
+            "No limit was given.", "Use --daily-tokens, --monthly-tokens, --daily-usd, --monthly-usd or --per-minute."
+        )
+    if ("minute", "questions") in amounts and not (target.person or target.each == "person"):
+        raise HearthError("--per-minute is a limit on a person.", "Add --person NAME or --each person.")
+
+    async def job(governance: Governance, settings: Settings) -> None:
+        database = governance.database
+        account, channel = await target.account(database)
+        [name] = await _names(database, [account := account or "workspace:*"])
+        if any(unit == "usd" and amount is not None for (_, unit), amount in amounts.items()):
+            for tariff in await _tariffs(settings):
+                if await limits.price_of(database, tariff) is None:
+                    raise Unpriced(tariff.model)
+        async with database.transaction() as transaction:
+            for (period, unit), amount in amounts.items():
+                await limits.set_limit(transaction, account, period, unit, amount)
+                detail = {
+                    "account": account,
+                    "period": period,
+                    "unit": unit,
+                    "amount": None if amount is None else float(amount),
+                }
+                await governance.audit.record(transaction, "budget.set", channel, OPERATOR, None, None, **detail)
+        for (period, unit), amount in amounts.items():
+            limit = (
+                f"no limit of its own on {unit} a {period}"
+                if amount is None
+                else Standing(account, period, unit, amount)
+            )
+            say(f"{name}: {limit}")
+
+    with_governance(job)
+
+
+async def _tariffs(settings: Settings) -> list[Tariff]:
+    tariffs = []
+    if settings.model:
+        from hearth.agent.prices import tariff_of
+
+        tariffs.append(tariff_of(settings))
+    if isinstance(embedder := embedder_for(settings), RemoteEmbedder):
+        await embedder.load()
+        tariffs.append(embedder.tariff)
+    return tariffs
+
+
+async def _names(database: Database, accounts: list[str]) -> list[str]:
+    general = [re.sub(r"(\w+):\*", r"each \1", one.replace("ambient:", "ambient mode in channel:")) for one in accounts]
+    return await grants.in_words(database, general)
+
+
+def show(target: Target, as_json: bool) -> None:
+    async def job(governance: Governance, settings: Settings) -> None:
+        database = governance.database
+        only, _ = await target.account(database)
+        spend, given = await limits.spend(database), await limits.limits(database)
+        own = [one.account for one in given if not one.account.endswith("*")]
+        accounts = [only] if only else list(dict.fromkeys([*own, *spend]))
+        defaults = {(one.account, one.period, one.unit): one for one in given if one.account.endswith("*") and not only}
+        if not only:
+            key: tuple[str, Period, Unit] = ("workspace:*", "day", "tokens")
+            defaults.setdefault(key, Standing(*key, Decimal(settings.daily_tokens)))
+        applying: dict[str, list[Standing]] = {one: [] for one in [*(key[0] for key in defaults), *accounts]}
+        for limit in [*defaults.values(), *await limits.standing(database, accounts, settings.daily_tokens)]:
+            applying[limit.account].append(limit)
+        for account, name in zip(applying, await _names(database, list(applying)), strict=True):
+            _show(account, name, spend.get(account, {}), applying[account], as_json)
+
+    with_governance(job)
+
+
+def _show(account: str, name: str, spent: dict[str, Decimal | int], applying: list[Standing], as_json: bool) -> None:
+    if as_json:
+        figures = [
+            {
+                "period": one.period,
+                "unit": one.unit,
+                "limit": float(one.amount),
+                "spent": float(one.spent),
+                "held": float(one.held),
+            }
+            for one in applying
+        ]
+        numbers = {key: value if isinstance(value, int) else float(value) for key, value in spent.items()}
+        say_json({"account": account, "name": name, **numbers, "limits": figures})
+        return
+    sums = [
+        quantity(spent[f"tokens_{span}"], "tokens")
+        + f" ({quantity(spent[f'usd_{span}'], 'usd')})" * bool(spent[f"usd_{span}"])
+        + f" {span.replace('_', ' ')}"
+        for span in ("today", "this_month")
+        if spent
+    ]
+    say(f"{name}: {', '.join(sums)}" if sums else f"{name}:" if applying else f"{name}: no limit, and nothing spent")
+    for limit in applying:
+        used = (
+            ""
+            if account.endswith("*")
+            else f": {limit.spent / limit.amount if limit.amount else 1:.0%} used, resets {limit.resets}"
+        )
+        say(f"    limit {limit}{used}")
+
+
+def set_price(model: str | None, input_usd: str, output_usd: str) -> None:
+    each_in, each_out = _amount(input_usd, "usd"), _amount(output_usd, "usd")
+    if each_in is None or each_out is None:
+        raise HearthError("A price is a number.", "Use 0 for a model that costs nothing.")
+
+    async def job(governance: Governance, settings: Settings) -> None:
+        if not (name := model or settings.model):
+            raise HearthError("No model is set.", "Name one, as HEARTH_MODEL or HEARTH_EMBEDDING_MODEL has it.")
+        async with governance.database.transaction() as transaction:
+            await limits.set_price(transaction, name, Price(each_in / MILLION, each_out / MILLION))
+            detail = {"model": name, "input": float(each_in), "output": float(each_out)}
+            await governance.audit.record(transaction, "budget.price", None, OPERATOR, None, None, **detail)
+        say(f"{name} costs {quantity(each_in, 'usd')} in and {quantity(each_out, 'usd')} out, for a million tokens.")
+
+    with_governance(job)

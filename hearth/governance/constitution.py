@@ -1,0 +1,98 @@
+"""The principles that a model's words must keep, and the triggers that send a draft to review."""
+
+import unicodedata
+from collections.abc import Iterable
+from functools import cached_property
+from importlib.resources import files
+from typing import Annotated, Literal, Self
+
+import regex
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
+
+from hearth.errors import HearthError
+from hearth.settings import Settings, read_text
+
+PATIENCE = 0.25  # seconds; a pattern that takes longer counts as tripped
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}"
+
+
+class Principle(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    name: Text
+    rule: Text
+    phrases: list[Text] = []
+    patterns: list[str] = []
+    on_trigger: Literal["review", "refuse"] = "review"
+
+    @model_validator(mode="after")
+    def _has_triggers(self) -> Self:
+        try:
+            if not self.triggers:
+                raise ValueError("it needs phrases or patterns")
+        except regex.error as error:
+            raise ValueError(f"a pattern is not valid ({error})") from None
+        return self
+
+    @cached_property
+    def triggers(self) -> list[regex.Pattern[str]]:
+        return [regex.compile(one, regex.IGNORECASE) for one in [*map(_whole_words, self.phrases), *self.patterns]]
+
+
+class Constitution(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    principles: list[Principle] = Field(max_length=1000)
+
+    def tripped_by(self, texts: Iterable[str]) -> list[Principle]:
+        forms = {_plain(text) for text in texts}
+        return [
+            principle
+            for principle in self.principles
+            if any(_start(trigger, form, partial=False) is not None for trigger in principle.triggers for form in forms)
+        ]
+
+    def may_be_starting(self, text: str) -> bool:
+        """Whether an unfinished text ends in something that more words could make into a trigger."""
+        form = _plain(text)
+        starts = (_start(trigger, form, partial=True) for one in self.principles for trigger in one.triggers)
+        return any(start is not None and start < len(form) for start in starts)
+
+
+def load_constitution(settings: Settings) -> Constitution:
+    path, own = settings.constitution, settings.home / "constitution.yaml"
+    path = path or (own if own.exists() else None)
+    fix = "config/hearth_config/constitution.yaml in hearth's repository is an example."
+    try:
+        source = read_text(path) if path else files("hearth_config").joinpath("constitution.yaml").read_text()
+        return Constitution.model_validate(yaml.safe_load(source))
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        raise HearthError(f"{path} is not valid YAML{f' at line {mark.line + 1}' if mark else ''}.", fix) from None
+    except ValidationError as error:
+        [fault, *_] = error.errors()
+        where = " ".join(str(part + 1) if isinstance(part, int) else part for part in fault["loc"]) or "the top"
+        raise HearthError(
+            f"{path} is not valid at {where}: {fault['msg'].removeprefix('Value error, ')}.", fix
+        ) from None
+
+
+def _whole_words(phrase: str) -> str:
+    phrase = _plain(phrase)
+    first, last = (r"\b" * bool(regex.match(rf"[^\W{_UNSPACED}]", phrase[end])) for end in (0, -1))
+    return first + regex.escape(phrase) + last
+
+
+def _plain(text: str) -> str:
+    """So that invisible characters, full-width letters and line breaks hide nothing."""
+    return regex.sub(r"\s+", " ", regex.sub(r"\p{Cf}", "", unicodedata.normalize("NFKC", text)))
+
+
+def _start(trigger: regex.Pattern[str], text: str, *, partial: bool) -> int | None:
+    try:
+        found = trigger.search(text, partial=partial, timeout=PATIENCE)
+    except TimeoutError:
+        return 0
+    return found.start() if found else None

@@ -1,0 +1,98 @@
+"""Giving and taking back: another channel's memory, a tool, or a role in hearth. Each change is audited."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from sqlalchemy import text
+
+from hearth.events import Channel
+from hearth.governance import tuples
+from hearth.governance.audit import Audit
+from hearth.governance.fga.evaluator import Fact, Verdict
+from hearth.governance.policy import READERS, Scope
+from hearth.storage.database import Queries
+
+ROLES = ("manager", "approver", "trusted", "blocked")
+MOST_NAMED = 10
+
+GRANTED = text("""
+    SELECT subject, relation, object FROM tuples WHERE relation = ANY(:relations) ORDER BY relation, subject, object
+""")
+NAMES = text("""
+    SELECT id::text, CASE kind WHEN 'direct' THEN 'the direct message ' || external_id
+                     ELSE '#' || coalesce(name, external_id) END AS name, 'channel' AS kind
+    FROM channels WHERE id = ANY(:numbers)
+    UNION ALL SELECT id::text, 'the workspace ' || external_id, 'workspace' FROM workspaces WHERE id = ANY(:numbers)
+    UNION ALL SELECT external_id, name, 'person' FROM people WHERE external_id = ANY(:ids) AND name IS NOT NULL
+""")
+_NAME = re.compile(r"\b(person|channel|memory|workspace|tool):([\w%.~*-]+)(?<!\.)(?:#(\w+))?")
+
+
+def sharing(reader: Scope, source: Scope, kind: str) -> Fact:
+    return Fact(reader.channel, "reader_while_public" if kind == "public" else "reader", source.memory)
+
+
+def any_sharing(reader: Scope, source: Scope) -> list[Fact]:
+    return [Fact(reader.channel, relation, source.memory) for relation in READERS]
+
+
+async def change(
+    transaction: Queries,
+    audit: Audit,
+    facts: Sequence[Fact],
+    channel: Channel | None,
+    actor: str,
+    *,
+    giving: bool,
+    message: str | None = None,
+    verdict: Verdict | None = None,
+) -> list[Fact]:
+    """Return those that this changed."""
+    changed = [fact for fact in facts if await (tuples.add if giving else tuples.remove)(transaction, [fact])]
+    if changed:
+        action = "policy.grant" if giving else "policy.revoke"
+        said = await in_words(transaction, map(str, changed), people=False)
+        await audit.record(transaction, action, channel, actor, message, verdict, grants=said)
+    return changed
+
+
+async def listed(queries: Queries) -> list[Fact]:
+    return [Fact(*row) for row in await queries.run(GRANTED, relations=[*READERS, "granted", *ROLES])]
+
+
+async def audience(queries: Queries, channel: Channel, scope: Scope, *, by_name: bool) -> str:
+    """Who sees what hearth says in a channel."""
+    if channel.kind == "public":
+        who = "everyone in the workspace, since it is public"
+    else:
+        members = sorted(fact.subject for fact in await tuples.on(queries, scope.channel, "member"))
+        named = ", ".join(await in_words(queries, members[:MOST_NAMED])) + ", ..." * (len(members) > MOST_NAMED)
+        count = f" ({len(members):,} that I know of{f': {named}' * by_name})" if members else ""
+        who = f"everyone who is in it{count} or joins it later"
+    external = await tuples.on(queries, scope.channel, "external")
+    return who + (", and the other organisation that it is shared with" if external else ", guests included")
+
+
+async def whom_to_ask(queries: Queries, scope: Scope) -> str:
+    admins = await tuples.on(queries, scope.workspace, "owner", "admin")
+    names = await in_words(queries, sorted(fact.subject for fact in admins)[:3])
+    return f"an admin, such as {' or '.join(names)}" if names else "an admin of this workspace"
+
+
+async def in_words(queries: Queries, lines: Iterable[str], *, people: bool = True) -> list[str]:
+    """With what tuples call things replaced by what people call them."""
+    lines = list(lines)
+    ids = [tuples.id_in(found[0]) for line in lines for found in _NAME.finditer(line)]
+    numbers = [int(one) for one in ids if one.isascii() and one.isdecimal() and len(one) < 18]
+    rows = await queries.run(NAMES, numbers=numbers, ids=ids if people else [])
+    known = {(row.kind, row.id): row.name for row in rows}
+
+    def name(found: re.Match[str]) -> str:
+        kind, key = found[1], tuples.id_in(found[0])
+        called: str = known.get(("channel" if kind == "memory" else kind, key), key)
+        if found[3]:
+            return f"every {found[3]} of {called}"
+        return {"memory": f"the memory of {called}", "tool": f"the tool {called}"}.get(kind, called)
+
+    flags = [re.sub(r"\w+:\* is (\w+) of (\S+)", r"\2 is \1", line) for line in lines]
+    return [_NAME.sub(name, line) for line in flags]

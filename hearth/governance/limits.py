@@ -1,0 +1,119 @@
+"""Limits on spending, the prices that money limits need, and where each account stands.
+
+An account is `workspace:ID`, `channel:ID`, `person:ID`, `task:ID` or `ambient:CHANNEL`. A limit on `KIND:*` holds for
+each account of that kind that has none of its own.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from typing import Literal, NamedTuple
+
+from sqlalchemy import text
+
+from hearth.storage.database import Queries
+
+Period = Literal["minute", "day", "month"]
+Unit = Literal["tokens", "usd", "questions"]
+
+SET = text("""
+    INSERT INTO limits VALUES (:account, :period, :unit, :amount)
+    ON CONFLICT (account, period, unit) DO UPDATE SET amount = excluded.amount
+""")
+LIFT = text("DELETE FROM limits WHERE account = :account AND period = :period AND unit = :unit")
+LIMITS = text("SELECT * FROM limits ORDER BY account, period, unit")
+STANDING = text("SELECT * FROM standing(:accounts, :today, :daily_tokens)")
+SPEND = text("""
+    SELECT account, coalesce(sum(tokens) FILTER (WHERE day = :today), 0)::bigint AS tokens_today,
+           coalesce(sum(cost) FILTER (WHERE day = :today), 0) AS usd_today,
+           sum(tokens)::bigint AS tokens_this_month, sum(cost) AS usd_this_month
+    FROM spend WHERE day >= :first GROUP BY account ORDER BY sum(tokens) DESC
+""")
+SET_PRICE = text("""
+    INSERT INTO prices VALUES (:model, :input, :output)
+    ON CONFLICT (model) DO UPDATE SET input = excluded.input, output = excluded.output
+""")
+PRICE = text("SELECT input, output FROM prices WHERE model = :model")
+
+
+class Price(NamedTuple):
+    """In US dollars a token."""
+
+    input: Decimal
+    output: Decimal
+
+    def of(self, input_tokens: int, output_tokens: int) -> Decimal:
+        return self.input * input_tokens + self.output * output_tokens
+
+
+@dataclass(frozen=True)
+class Tariff:
+    """What a model is listed at. A price that the operator set for its name comes first."""
+
+    model: str
+    dearest: Price | None = None  # of all that may answer for it; None if any has no known price
+    by_answerer: Mapping[str, Price] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Standing:
+    account: str
+    period: Period
+    unit: Unit
+    amount: Decimal
+    spent: Decimal = Decimal(0)
+    held: Decimal = Decimal(0)  # by calls under way
+
+    @property
+    def resets(self) -> str:
+        if self.period == "month":
+            return f"on {(today().replace(day=1) + timedelta(days=31)):%B} 1 at 00:00 UTC"
+        return "at midnight UTC" if self.period == "day" else "within a minute"
+
+    @property
+    def key(self) -> str:
+        """The same for as long as there is nothing new to say about the limit."""
+        form = {"minute": "%F %R", "day": "%F", "month": "%Y-%m"}[self.period]
+        return f"{self.account} {self.unit} {self.amount} {datetime.now(UTC):{form}}"
+
+    def __str__(self) -> str:
+        return f"{quantity(self.amount, self.unit)} a {self.period}"
+
+
+def quantity(amount: Decimal | float, unit: str) -> str:
+    if unit == "usd":
+        return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.6f}".rstrip("0").ljust(5, "0")
+    return f"{amount:,.0f} {unit.removesuffix('s') if amount == 1 else unit}"
+
+
+def today() -> date:
+    return datetime.now(UTC).date()
+
+
+async def set_limit(queries: Queries, account: str, period: Period, unit: Unit, amount: Decimal | None) -> None:
+    where = {"account": account, "period": period, "unit": unit}
+    await (queries.run(LIFT, **where) if amount is None else queries.run(SET, **where, amount=amount))
+
+
+async def limits(queries: Queries) -> list[Standing]:
+    return [Standing(*row) for row in await queries.run(LIMITS)]
+
+
+async def standing(queries: Queries, accounts: Iterable[str], daily_tokens: int) -> list[Standing]:
+    rows = await queries.run(STANDING, accounts=list(accounts), today=today(), daily_tokens=daily_tokens)
+    return [Standing(*row) for row in rows]
+
+
+async def spend(queries: Queries) -> dict[str, dict[str, Decimal | int]]:
+    """By account, the largest first."""
+    rows = await queries.run(SPEND, today=today(), first=today().replace(day=1))
+    return {row.account: dict(zip(row._fields[1:], row[1:], strict=True)) for row in rows}
+
+
+async def set_price(queries: Queries, model: str, price: Price) -> None:
+    await queries.run(SET_PRICE, model=model, input=price.input, output=price.output)
+
+
+async def price_of(queries: Queries, tariff: Tariff) -> Price | None:
+    return next((Price(*row) for row in await queries.run(PRICE, model=tariff.model)), tariff.dearest)

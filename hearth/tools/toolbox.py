@@ -1,0 +1,96 @@
+"""Runs a tool. Whether it may run is for `hearth.tools.use` to say."""
+
+import asyncio
+import importlib
+import json
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from hearth.documents.converter import Converter
+from hearth.errors import HearthError
+from hearth.memory.text import redacted, storable
+from hearth.settings import Settings
+from hearth.tools import servers
+from hearth.tools.catalog import WEB_READ, WEB_SEARCH, Tool
+from hearth.tools.servers import Server
+from hearth.tools.web import Network, Web
+
+if TYPE_CHECKING:
+    from hearth.tools.connections import Connections
+
+LONGEST_RESULT = 12_000  # characters that the model is shown
+LONGEST_DESCRIPTION = 2000
+
+
+@dataclass
+class Step:
+    """One call that the model asked for."""
+
+    tool: str
+    arguments: dict[str, Any]
+    outcome: str = "waiting"  # then ran, failed or refused
+    result: str = ""
+    urls: list[str] = field(default_factory=list)  # that a web search supplied
+
+
+class Toolbox:
+    def __init__(self, settings: Settings, converter: Converter, network: Network) -> None:
+        self.settings = settings
+        self._web = Web(converter, settings.searxng_url, network)
+        self._connections: Connections | None = None
+
+    async def aclose(self) -> None:
+        if self._connections:
+            await self._connections.close()
+
+    async def offered_by(self, server: Server) -> list[tuple[str, str, str]]:
+        """For `catalog.replace`."""
+        return [
+            (
+                storable(tool.name),
+                server.without_secrets(tool.description or "")[:LONGEST_DESCRIPTION],
+                json.dumps(_each_text(tool.input_schema, server)),
+            )
+            for tool in await (await self._connected()).tools(server)
+        ]
+
+    async def run(self, tool: Tool, step: Step, channel_id: int) -> None:
+        """Fills in the step. A failure is a result like any other."""
+        try:
+            result, succeeded = await self._result(tool, step, channel_id)
+        except HearthError as error:
+            result, succeeded = f"The tool failed: {error.cause}", False
+        except TimeoutError:
+            result, succeeded = f"The tool failed: it took more than {self.settings.tool_timeout:g} s", False
+        cut = f"\n[cut: {len(result) - LONGEST_RESULT:,} more characters]" if len(result) > LONGEST_RESULT else ""
+        step.result, step.outcome = result[:LONGEST_RESULT] + cut, "ran" if succeeded else "failed"
+
+    async def _result(self, tool: Tool, step: Step, channel_id: int) -> tuple[str, bool]:
+        if tool in (WEB_SEARCH, WEB_READ):
+            async with asyncio.timeout(self.settings.tool_timeout):
+                if tool == WEB_SEARCH:
+                    text, step.urls = await self._web.search(str(step.arguments.get("query", "")))
+                else:
+                    text = await self._web.read(step.arguments["url"])
+            return await asyncio.to_thread(redacted, text), True
+        if (server := servers.configured(self.settings).get(tool.server)) is None:
+            raise HearthError("its server is no longer set up")
+        text, succeeded = await (await self._connected()).call(server, channel_id, tool.own_name, step.arguments)
+        return await asyncio.to_thread(server.without_secrets, text), succeeded
+
+    async def _connected(self) -> "Connections":
+        module = await asyncio.to_thread(importlib.import_module, "hearth.tools.connections")  # the SDK takes a second
+        self._connections = self._connections or module.Connections(self.settings.tool_timeout)
+        return self._connections
+
+
+def _each_text(schema: object, server: Server) -> object:
+    match schema:
+        case dict():
+            return {
+                key: value if key in ("type", "required") else _each_text(value, server)
+                for key, value in schema.items()
+            }
+        case list():
+            return [_each_text(value, server) for value in schema]
+    return server.without_secrets(schema) if isinstance(schema, str) else schema

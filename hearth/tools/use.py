@@ -1,0 +1,77 @@
+"""The tools of one answer. Each call passes policy as the person who asked, and is on the record before it runs."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from hearth.events import Place
+from hearth.governance.access import Access
+from hearth.governance.audit import Audit
+from hearth.governance.fga.evaluator import Verdict
+from hearth.memory.text import storable
+from hearth.storage.database import Queries
+from hearth.tools import catalog
+from hearth.tools.catalog import WEB_READ, Tool
+from hearth.tools.toolbox import Step, Toolbox
+from hearth.tools.web import as_sent
+
+MOST_CALLS = 8  # for one question
+LONGEST_ARGUMENTS = 6000  # characters as they are shown: someone has to read them all
+
+
+class NeedsApproval(Exception):
+    """For the last of the steps."""
+
+
+def shown(arguments: dict[str, Any]) -> str:
+    """Exact JSON, in which nothing is invisible and nothing can end a code block."""
+    written = json.dumps(arguments, ensure_ascii=False, indent=2)
+    return "".join(
+        one if one == "\n" or (one.isprintable() and one != "`") else "\\u0060" if one == "`" else json.dumps(one)[1:-1]
+        for one in written
+    )
+
+
+@dataclass
+class ToolUse:
+    toolbox: Toolbox
+    audit: Audit
+    access: Access
+    place: Place
+    question_id: str
+    offered: list[Tool]
+    steps: list[Step] = field(default_factory=list)
+
+    async def call(self, tool: Tool, arguments: dict[str, Any], supplied: Callable[[], set[str]]) -> str:
+        """`supplied` gives the URLs that people wrote."""
+        database, verdict = self.access.policy.database, await self.access.may_use(tool.name)
+        step = Step(tool.name, arguments)
+        objection = self._objection(step, supplied) if verdict else "policy no longer allows this tool here"
+        self.steps.append(step)
+        if objection:
+            step.outcome, step.result = "refused", f"The tool was not run: {objection}."
+            await self.record(database, "refusal", step, verdict, reason=objection)
+        elif tool.name not in await catalog.safe(database):
+            raise NeedsApproval
+        else:
+            await self.record(database, "tool.call", step, verdict, approval="marked safe")
+            await self.toolbox.run(tool, step, self.access.home.channel_id)
+        return step.result
+
+    async def record(self, queries: Queries, action: str, step: Step, verdict: Verdict, **detail: object) -> None:
+        detail |= {"tool": step.tool, "arguments": self.audit.digest(step.arguments)}
+        await self.audit.record(queries, action, self.place, self.access.person_id, self.question_id, verdict, **detail)
+
+    def _objection(self, step: Step, supplied: Callable[[], set[str]]) -> str | None:
+        if len(self.steps) >= MOST_CALLS:
+            return f"one question may make {MOST_CALLS} calls"
+        if len(written := json.dumps(step.arguments, ensure_ascii=False)) > LONGEST_ARGUMENTS:
+            return f"its arguments are longer than {LONGEST_ARGUMENTS:,} characters"
+        if storable(written) != written:
+            return "its arguments are not text"
+        if step.tool == WEB_READ.name:
+            url = as_sent(url) if isinstance(url := step.arguments.get("url"), str) else ""
+            if not url or url not in supplied() | {found for earlier in self.steps for found in earlier.urls}:
+                return "no person and no web search supplied that exact URL"
+        return None
