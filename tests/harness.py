@@ -7,6 +7,7 @@ import os
 import signal
 import socket
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -15,6 +16,7 @@ import asyncpg
 from hearth.concurrency import cancel
 from hearth.settings import Settings
 from hearth.wiring import open_hearth
+from tests import forked
 
 
 async def until(condition, seconds=20):
@@ -91,6 +93,22 @@ class World:
     async def ask(self, channel, text="@hearth what now?", **how):
         return await self.answered(await self.platform.say(channel, text, **how))
 
+    async def start_asking(self, channel, text, requests=1):
+        question = await self.platform.say(channel, text)
+        await until(lambda: len(self.model.requests) >= requests)
+        return question
+
+    async def grant(self, channel, relation, *, memory=None, tool=None):
+        """As `hearth policy grant` does, and sooner."""
+        key = "SELECT id FROM channels WHERE external_id = $1"
+        target = f"tool:{tool}" if tool else f"memory:{await self.value(key, memory)}"
+        fact = target, relation, f"channel:{await self.value(key, channel)}"
+        await self.sql("INSERT INTO tuples VALUES ($1, $2, $3)", *fact)
+        return fact
+
+    async def revoke(self, fact):
+        await self.sql("DELETE FROM tuples WHERE (object, relation, subject) = ($1, $2, $3)", *fact)
+
     async def prompt_for(self, channel, text="@hearth what now?", **how):
         await self.ask(channel, text, **how)
         return self.model.requests[-1]
@@ -135,10 +153,19 @@ class Commands:
 
     async def run(self, *arguments, typed="", **env):
         """Return the exit code, standard output and standard error."""
-        pipe = asyncio.subprocess.PIPE
-        process = await self.spawn(*arguments, env=env, stdin=pipe, stdout=pipe, stderr=pipe)
-        out, err = await process.communicate(typed.encode())
-        return process.returncode, out.decode(), err.decode()
+        with tempfile.TemporaryDirectory() as folder:
+            streams = [Path(folder, name) for name in ("in", "out", "err")]
+            streams[0].write_text(typed)
+            code = await asyncio.to_thread(
+                forked.run, arguments, {**os.environ, **self.env, **env}, self.folder, streams
+            )
+            return code, *(stream.read_bytes().decode() for stream in streams[1:])
+
+    async def ok(self, *arguments, **options):
+        """The standard output of a command that must succeed."""
+        code, out, err = await self.run(*arguments, **options)
+        assert code == 0, out + err
+        return out
 
     async def serve(self, platform, **env):
         connections = platform.connections

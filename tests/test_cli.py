@@ -191,6 +191,7 @@ async def test_an_unreachable_database_is_named_without_its_password(commands):
 async def test_doctor_passes_a_good_set_up_without_opening_a_socket(hearth, platform, model):
     lines = await findings(hearth, **platform.env, **model.env, DISCORD_SERVER_IDS=FOREIGN)
     assert {line["check"] for line in lines} == {
+        "policy",
         "settings",
         "disk",
         "database",

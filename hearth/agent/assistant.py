@@ -77,8 +77,8 @@ class Assistant:
         self._settings = settings
         self._no_tools_until = 0.0
         self._tools_have_worked = False
-        self._with_tools = Agent(name="hearth", instructions=INSTRUCTIONS, deps_type=_Digging, tools=[search_channel])
-        self._without_tools = Agent(name="hearth", instructions=INSTRUCTIONS, deps_type=_Digging)
+        self._with_tools = Agent(name="hearth", deps_type=_Digging, tools=[search_channel])
+        self._without_tools = Agent(name="hearth", deps_type=_Digging)
 
     async def answer(self, question: Question, meter: Meter, show: Callable[[Answer], None]) -> Answer:
         hits = await evidence_for(question, self._search)

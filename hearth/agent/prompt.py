@@ -61,11 +61,13 @@ class Question:
         return await self.access.scope() if self.access and self.elsewhere else self.scope
 
     def instructions(self, *, with_tools: bool) -> str:
-        """They follow INSTRUCTIONS."""
+        """As one text: some chat templates take only one system message."""
         reach = (
             "Lines marked `in #name` are from other channels." if self.elsewhere else "You can see this channel only."
         )
-        return "\n".join([f"- {reach}", WITH_TOOLS if with_tools else WITHOUT_TOOLS, self.guidance]).strip()
+        return "\n".join(
+            [INSTRUCTIONS, f"- {reach}", WITH_TOOLS if with_tools else WITHOUT_TOOLS, self.guidance]
+        ).strip()
 
 
 class Transcript:

@@ -55,12 +55,12 @@ def _chat(settings: Settings, adapter: LocalAdapter, listener: socket.socket | N
     async def grant(governance: Governance) -> None:
         """Asked for a platform's channel, the terminal reads its memory, and writes to a local one of the same name."""
         directory, name = Directory(governance.database), adapter.channel.id
-        elsewhere = [found for found in await directory.for_operator(name) if named and found[0].platform != LOCAL]
-        if elsewhere:
-            channel, source = only_one(name, elsewhere)
-            fact = grants.sharing(await directory.scope(adapter.channel), source, channel.kind)
+        elsewhere = [found for found in await directory.for_operator(name) if found[0].platform != LOCAL]
+        for channel, source in [only_one(name, elsewhere)] if named and elsewhere else elsewhere:
+            reader = await directory.scope(adapter.channel)
+            facts = [grants.sharing(reader, source, channel.kind)] if named else grants.any_sharing(reader, source)
             async with governance.database.transaction() as transaction:
-                await grants.change(transaction, governance.audit, [fact], channel, OPERATOR, giving=True)
+                await grants.change(transaction, governance.audit, facts, channel, OPERATOR, giving=named)
 
     logs.configure(settings.log_level if "log_level" in settings.model_fields_set else "error")
     loop.run(_run(settings, [adapter], listener, 0, grant), exit_code_on_signal=0)

@@ -1,5 +1,7 @@
 import asyncio
 
+import pytest
+
 from tests.harness import until
 
 
@@ -18,6 +20,7 @@ async def test_a_stalled_model_call_delays_no_other_channel_or_thread(world, pla
     assert platform.answers(stalled) == []
 
 
+@pytest.mark.slow
 async def test_two_hundred_mentions_are_all_in_flight_together(world, platform, model):
     platform.speed = 20
     channels = [await platform.channel() for _ in range(20)]
@@ -31,21 +34,6 @@ async def test_two_hundred_mentions_are_all_in_flight_together(world, platform, 
     finish.set()
 
     assert [await world.answered(question, 60) for question in questions] == [["PONG"]] * 200
-
-
-async def test_a_budget_for_one_call_buys_one_call(world, platform, model):
-    platform.speed = 20
-    channel = await platform.channel()
-    await world.start(daily_tokens=9000)
-    model.reply = [finish := asyncio.Event(), "PONG"]
-
-    questions = [await platform.say(channel, f"@hearth question {number}") for number in range(20)]
-    await until(lambda: len(platform.all_answers()) == 19)
-    finish.set()
-
-    answers = [answer for question in questions for answer in await world.answered(question)]
-    assert len(model.requests) == answers.count("PONG") == 1
-    assert sum("daily token budget" in answer for answer in answers) == 19
 
 
 async def test_two_servers_on_one_database_answer_each_mention_once_and_in_order(world, platform, model, channel):

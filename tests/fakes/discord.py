@@ -364,7 +364,7 @@ class FakeDiscord(FakePlatform):
         return self._payload(self._message(arguments))
 
     async def _open_direct(self, arguments):
-        [name] = [name for name in PEOPLE if user_id(name) == str(arguments["recipient_id"])]
+        [name] = [name for name in (*PEOPLE, "outsider") if user_id(name) == str(arguments["recipient_id"])]
         channel = {"id": user_id(f"whispers to {name}"), "type": 1, "recipients": [user(name)], "whispers_to": name}
         return self.channels.setdefault(channel["id"], channel)
 
