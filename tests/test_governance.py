@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 from sqlalchemy import Engine, event
 
@@ -39,3 +42,11 @@ async def test_the_statements_before_a_post_are_few(world, platform, channel):
         event.remove(Engine, "before_cursor_execute", note)
     # Two for each copy of the mention; the claim, check, context, search and reservation; and five to commit.
     assert 12 <= len(statements) <= 14
+
+
+def test_each_promise_in_the_docs_names_a_test_that_exists():
+    root = Path(__file__).parent
+    written = "".join(path.read_text() for path in root.rglob("test_*.py"))
+    named = re.findall(r"`(test_\w+)`", (root.parent / "docs/security.md").read_text())
+    assert len(named) > 20
+    assert [name for name in named if f"def {name}(" not in written] == []

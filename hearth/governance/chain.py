@@ -33,7 +33,7 @@ LINK_AT = text("SELECT link FROM audit WHERE key_id = :key AND position = :posit
 LINK = text("""
     UPDATE audit SET (position, link) = (:after + given.number, given.link)
     FROM unnest(CAST(:ids AS bigint[]), CAST(:links AS bytea[])) WITH ORDINALITY AS given (id, link, number)
-    WHERE audit.id = given.id AND audit.id = ANY(:ids)
+    WHERE audit.id = given.id
 """)
 ROWS = text(f"SELECT id, key_id, position, link, signature, {SIGNED} FROM audit ORDER BY key_id, position, id")
 COPIED = text("SELECT max(id) FROM audit GROUP BY signature HAVING count(*) > 1 ORDER BY 1 LIMIT 1")
