@@ -13,8 +13,7 @@ from hearth.governance import grants, tuples
 from hearth.governance.audit import OPERATOR
 from hearth.governance.bundle import Governance
 from hearth.governance.fga.evaluator import Fact
-from hearth.governance.policy import READERS
-from hearth.memory.directory import Directory
+from hearth.memory.directory import LOCAL, Directory
 from hearth.settings import Settings
 from hearth.storage.database import Database
 
@@ -51,7 +50,7 @@ def change(words: list[str], *, giving: bool, yes: bool) -> None:
             changed = await grants.change(transaction, governance.audit, facts, channel, OPERATOR, giving=giving)
         if not (changed or giving):
             raise HearthError("That was not granted.", "`hearth policy list` shows what is.")
-        for line in dict.fromkeys(await _in_words(database, facts if giving else changed)):
+        for line in dict.fromkeys(await grants.in_words(database, map(str, facts if giving else changed))):
             say(f"{'Granted' if giving else 'Revoked'}: {line}.")
         if giving and action in ("read", "use") and await tuples.on(database, facts[0].subject, "external"):
             say(f"{who} is shared with another organisation, so this holds only for those who are `trusted` there.")
@@ -86,19 +85,10 @@ async def _role(database: Database, who: str, role: str, where: str) -> tuple[Ch
     return channel, [Fact(subject, role, scope.channel)]
 
 
-async def _in_words(database: Database, facts: list[Fact]) -> list[str]:
-    def line(subject: str, relation: str, target: str) -> str:
-        if relation in READERS:
-            return f"{subject} may read {target}" + ", while that is public" * relation.endswith("public")
-        return f"{subject} may use {target}" if relation == "granted" else f"{subject} is {relation} in {target}"
-
-    return await grants.in_words(database, (line(*fact) for fact in facts))
-
-
 def list_grants(as_json: bool) -> None:
     async def job(governance: Governance, _: Settings) -> None:
         facts = await grants.listed(governance.database)
-        for fact, line in zip(facts, await _in_words(governance.database, facts), strict=True):
+        for fact, line in zip(facts, await grants.in_words(governance.database, map(str, facts)), strict=True):
             say_json({**fact._asdict(), "text": line}) if as_json else say(line)
         if not facts:
             say("Nothing has been granted: each channel has its own memory, and no tool.", aside=True)
@@ -112,19 +102,22 @@ def explain(words: list[str], as_json: bool) -> None:
 
     async def job(governance: Governance, settings: Settings) -> None:
         database = governance.database
-        for verdict in await governance.policy.check(await _questions(governance, settings, who, action, where)):
+        questions = await _questions(governance, settings, who, action, where)
+        # Anyone can walk into a channel in the terminal.
+        local = [scope for channel, scope in await Directory(database).for_operator(where) if channel.platform == LOCAL]
+        given = [Fact(questions[0].subject, "present", scope.channel) for scope in local]
+        for verdict in await governance.policy.check(questions, given):
             allowed.append(verdict.allowed)
-            lines = [
-                f"{verdict.question.subject} {verdict.question.relation} {verdict.question.object}",
-                verdict.missing,
-            ]
-            asked, missing, *path = await grants.in_words(database, [*lines, *map(str, verdict.path)])
+            [target] = await grants.in_words(database, [verdict.question.object])
+            asked = f"{who} {action.replace('_', '-')} {target}"
+            path = await grants.in_words(database, map(str, verdict.path))
+            missing = await grants.in_words(database, verdict.missing)
             if as_json:
-                say_json({"allowed": verdict.allowed, "check": asked, "path": path, "missing": missing or None})
+                say_json({"allowed": verdict.allowed, "check": asked, "path": path, "missing": missing})
             elif verdict:
                 say("\n  ".join([f"Allowed: {asked}, because", *path]))
             else:
-                say(f"Denied: {asked}. It would take that\n  {missing}")
+                say(f"Denied: {asked}. It would take that\n  " + ",\n  or that ".join(missing))
 
     with_governance(job)
     raise typer.Exit(not all(allowed))

@@ -27,6 +27,16 @@ NAMES = text("""
 """)
 _NAME = re.compile(r"\b(person|channel|memory|workspace|tool):([\w%.~*-]+)(?<!\.)(?:#(\w+))?")
 
+_PHRASES = {
+    r"\w+:\* is external of (\S+)": r"\1 is shared with another organisation",
+    r"\w+:\* is (\w+) of (\S+)": r"\2 is \1",
+    r"(\S+) is workspace of (\S+)": r"\2 is in \1",
+    r"is reader of": "may read",
+    r"is reader_while_public of (\S+)": r"may read \1 while that is public",
+    r"is granted of": "may use",
+    r"is (trusted|blocked|present) of": r"is \1 in",
+}
+
 
 def sharing(reader: Scope, source: Scope, kind: str) -> Fact:
     return Fact(reader.channel, "reader_while_public" if kind == "public" else "reader", source.memory)
@@ -94,5 +104,6 @@ async def in_words(queries: Queries, lines: Iterable[str], *, people: bool = Tru
             return f"every {found[3]} of {called}"
         return {"memory": f"the memory of {called}", "tool": f"the tool {called}"}.get(kind, called)
 
-    flags = [re.sub(r"\w+:\* is (\w+) of (\S+)", r"\2 is \1", line) for line in lines]
-    return [_NAME.sub(name, line) for line in flags]
+    for written, said in _PHRASES.items():
+        lines = [re.sub(written, said, line) for line in lines]
+    return [_NAME.sub(name, line) for line in lines]

@@ -10,7 +10,7 @@ from sqlalchemy import text
 from hearth.errors import HearthError
 from hearth.governance import tuples
 from hearth.governance.fga import language
-from hearth.governance.fga.evaluator import Evaluator, Fact, Verdict, links_in
+from hearth.governance.fga.evaluator import Evaluator, Fact, Verdict, denial, links_in
 from hearth.settings import Settings, read_text
 from hearth.storage.database import Database
 
@@ -111,7 +111,7 @@ class Policy:
         if self._server is None:
             return verdicts
         return [
-            ours if agreed or not ours else Verdict(ours.question, False, missing="the OpenFGA server allows it")
+            ours if agreed or not ours else denial(ours.question, "the OpenFGA server allows it")
             for ours, agreed in zip(verdicts, await self._server.check(questions, given), strict=True)
         ]
 

@@ -2,6 +2,8 @@
 
 import json
 import re
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -185,3 +187,25 @@ async def test_a_tool_cut_off_by_a_crash_is_not_run_again(world, platform, model
     await world.start()
     await until(lambda: "may or may not" in platform.answers(question)[-1])
     assert len(desk.notes) == 1
+
+
+@pytest.mark.slow
+async def test_a_real_server_works_through_a_refusal_a_crash_and_an_approval(world, platform, model, hearth):
+    platform.speed, channel = 20, await platform.channel(name="eng")
+    server = await hearth.serve(platform, **model.env)
+    await world.caught_up(channel)
+    await hearth.ok("tools", "add", "time", "--", Path(sys.executable).with_name("mcp-server-time"))
+    await hearth.ok("policy", "grant", "eng", "use", "time")
+    zones = {"source_timezone": "UTC", "time": "12:00", "target_timezone": "Asia/Tokyo"}
+    model.script(Call("time_convert_time", zones), lambda request: json.loads(request.results[0])["time_difference"])
+    question, asking = await held(world, channel)
+
+    await press(world, asking, "Approve", "bob")
+    await until(lambda: platform.whispered_to("bob"))
+    assert await world.audited("tool.call") == []
+    await kill(server)
+    await hearth.serve(platform, **model.env)
+    await press(world, asking, "Approve", "alice")
+
+    assert platform.answers(question)[-1].startswith("+9.0h")
+    assert len(await world.audited("tool.call")) == 1

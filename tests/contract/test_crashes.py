@@ -76,7 +76,6 @@ STEPS = {
     "before the last edit": (lambda world: finishing_the_draft(world, applied=False), 1),
     "after the last edit": (lambda world: finishing_the_draft(world, applied=True), 1),
 }
-QUICK = {"streaming", "after the post"}
 
 
 async def crash(world, commands, holding):
@@ -96,7 +95,8 @@ async def crash(world, commands, holding):
     return answers
 
 
-@pytest.mark.parametrize("step", [pytest.param(s, marks=() if s in QUICK else pytest.mark.slow) for s in STEPS])
+@pytest.mark.parametrize("step", STEPS)
+@pytest.mark.slow
 async def test_the_thread_ends_with_exactly_one_answer(world, model, commands, step):
     hold, calls = STEPS[step]
     assert await crash(world, commands, hold(world)) == ["PONG"]

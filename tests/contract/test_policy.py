@@ -63,7 +63,7 @@ async def test_a_grant_opens_one_way_for_members_until_it_is_revoked(world, plat
     await hearth.ok("policy", "revoke", "support", "read", "docs")
     assert await read_for(world, rooms["support"]) == {"support"}
     assert [row["grants"] for row in await world.audited("policy.revoke")] == [
-        ["#support is reader_while_public of the memory of #docs"]
+        ["#support may read the memory of #docs while that is public"]
     ]
 
 
@@ -178,6 +178,13 @@ async def test_being_an_admin_opens_a_public_channel_and_not_a_private_one(world
         return code == 0
 
     assert [await allowed(who, "export", "board") for who in ("alice", "admin")] == [True, False]
+    explained = (await hearth.run("policy", "explain", "alice", "share", "docs"))[1].splitlines()
+    assert [line.split(" of ")[0] for line in explained[1:]] == [
+        "  alice is admin",
+        "  or that alice is owner",
+        "  or that alice is manager",
+        "  or that it is no longer so that #docs is public",
+    ]
     assert [await allowed(who, "share", "docs") for who in ("alice", "admin")] == [False, True]
     hidden = await world.ask(rooms["docs"], f"@hearth share with {platform.mention_of(rooms['board'])}", user="admin")
     assert hidden == await world.ask(rooms["docs"], "@hearth share with #nowhere", user="admin")

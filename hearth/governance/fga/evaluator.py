@@ -2,9 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import islice, product
 from typing import NamedTuple
 
 from hearth.governance.fga.language import Combined, Direct, Implied, Inherited, Model, Rule, leaves
+
+MOST_WAYS = 32  # that a denial keeps track of
 
 
 class Fact(NamedTuple):
@@ -22,10 +25,22 @@ class Verdict(NamedTuple):
     question: Fact
     allowed: bool
     path: tuple[Fact, ...] = ()  # the tuples that allowed it
-    missing: str = ""  # or what would have to be true
+    wants: tuple[tuple[Fact | str, ...], ...] = ()  # or the ways that it could be, each with all that it takes
 
     def __bool__(self) -> bool:
         return self.allowed
+
+    @property
+    def missing(self) -> list[str]:
+        """The shortest ways, in words. Being present is only another way to be a member."""
+        ways = [way for way in self.wants if not any(getattr(want, "relation", "") == "present" for want in way)]
+        ways = list(dict.fromkeys(tuple(dict.fromkeys(way)) for way in ways or self.wants))
+        shortest = [way for way in ways if not any(set(other) < set(way) for other in ways)]
+        return [" and ".join(map(str, way)) for way in sorted(shortest, key=len)]
+
+
+def denial(question: Fact, want: Fact | str) -> Verdict:
+    return Verdict(question, False, wants=((want,),))
 
 
 def links_in(model: Model) -> list[str]:
@@ -63,7 +78,7 @@ class Evaluator:
 
     def check(self, question: Fact) -> Verdict:
         rule = self._model.get(kind_of(question.object), {}).get(question.relation)
-        return self._apply(rule, question) if rule else Verdict(question, False, missing=str(question))
+        return self._apply(rule, question) if rule else denial(question, question)
 
     def _apply(self, rule: Rule, question: Fact) -> Verdict:
         who, _, what = question
@@ -75,19 +90,21 @@ class Evaluator:
             case Inherited(other, link):
                 parents = self._subjects[what, link]
                 ways = [self._through(Fact(parent, link, what), Fact(who, other, parent)) for parent in parents]
-                return _any(question, ways or [Verdict(question, False, missing=f"{what} has a {link}")])
+                return _any(question, ways or [denial(question, f"{what} has a {link}")])
             case Combined("or", parts):
                 return _any(question, (self._apply(part, question) for part in parts))
             case Combined("and", parts):
                 verdicts = [self._apply(part, question) for part in parts]
                 if all(verdicts):
                     return Verdict(question, True, tuple(dict.fromkeys(f for one in verdicts for f in one.path)))
-                return Verdict(question, False, missing=_joined(" and ", [one for one in verdicts if not one]))
+                together = islice(product(*(one.wants for one in verdicts if not one)), MOST_WAYS)
+                return Verdict(question, False, wants=tuple(sum(way, ()) for way in together))
             case Combined(_, parts):
                 base = self._apply(parts[0], question)
-                if base and (bar := self._apply(parts[1], question)):
-                    return Verdict(question, False, missing=f"it is not so that {bar.path[-1]}")
-                return base
+                if bar := self._apply(parts[1], question):
+                    lifted = f"it is no longer so that {bar.path[-1]}"
+                    return Verdict(question, False, wants=tuple((*way, lifted) for way in base.wants or ((),)))
+                return base._replace(question=question)
 
     def _direct(self, question: Fact) -> Verdict:
         who, relation, what = question
@@ -99,7 +116,7 @@ class Evaluator:
                 return Verdict(question, True, verdict.path)
         rule = self._model[kind_of(what)][relation]
         is_flag = isinstance(rule, Direct) and all(subject.endswith(":*") for subject in rule.subjects)
-        return Verdict(question, False, missing=f"{what} is {relation}" if is_flag else str(question))
+        return denial(question, Fact(f"{kind_of(who)}:*", relation, what) if is_flag else question)
 
     def _through(self, link: Fact, question: Fact) -> Verdict:
         verdict = self.check(question)
@@ -107,15 +124,9 @@ class Evaluator:
 
 
 def _any(question: Fact, ways: Iterable[Verdict]) -> Verdict:
-    failed = []
+    wants: tuple[tuple[Fact | str, ...], ...] = ()
     for verdict in ways:
         if verdict:
             return Verdict(question, True, verdict.path)
-        failed.append(verdict)
-    return Verdict(question, False, missing=_joined(" or ", failed))
-
-
-def _joined(word: str, failed: list[Verdict]) -> str:
-    wants = list(dict.fromkeys(verdict.missing for verdict in failed))
-    other = " or " if word == " and " else " and "
-    return word.join(f"({want})" if len(wants) > 1 and other in want else want for want in wants)
+        wants += verdict.wants
+    return Verdict(question, False, wants=wants[:MOST_WAYS])
