@@ -132,7 +132,7 @@ async def recall(search, example):
 
 async def fit_and_report(mode, database, embedder, examples):
     for example in examples:
-        for signals in await Search(database, embedder).signals(example.scope, example.query):
+        if signals := await Search(database, embedder).signals(example.scope, example.query):
             example.columns = signals.columns
             example.is_evidence = np.array([row.id in example.evidence for row in signals.rows])
     held_out = {example.source: [] for example in examples}

@@ -83,7 +83,8 @@ async def _governed(settings: Settings) -> AsyncIterator[Governance]:
 
 
 async def _policy(settings: Settings) -> list[Finding]:
-    principles, mcp_servers = load_constitution(settings).principles, servers.configured(settings)
+    principles = load_constitution(settings).principles
+    mcp_servers = [servers.checked(*entry) for entry in servers.enabled(servers.listed(settings)).items()]
     load_model(settings)
     if settings.openfga_url:
         async with _governed(settings) as governance:

@@ -16,7 +16,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from hearth.errors import HearthError
 
 
-def _http_url(url: str) -> str:
+def http_url(url: str) -> str:
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("it should be a URL that starts with http:// or https://")
@@ -44,7 +44,7 @@ def _full_path(path: Path) -> Path:
         raise ValueError("it names the home folder of a user who does not exist") from None
 
 
-HttpUrl = Annotated[str, AfterValidator(_http_url)]
+HttpUrl = Annotated[str, AfterValidator(http_url)]
 Token = Annotated[SecretStr, AfterValidator(_token)]
 FullPath = Annotated[Path, AfterValidator(_full_path)]
 

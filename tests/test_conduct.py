@@ -55,6 +55,7 @@ async def test_a_draft_that_trips_a_trigger_is_reviewed(world, model, room, verd
 @on_slack
 async def test_markup_and_odd_characters_hide_nothing_and_other_answers_take_one_call(world, model, room):
     hidden = ["project **night**ingale", "Project\nNight&#105;ngale", "Ｐｒｏｊｅｃｔ Night\u200bingale", "是夜莺项目"]
+    hidden += ["Project `Nightingale`", "[Project](https://a.test) Nightingale", "Project Night\ufe0fingale"]
     for draft in [*hidden, "Project Nightingales sing", "her salary is 90"]:
         model.script(draft, "REFUSE")
         before = len(model.requests)
@@ -64,7 +65,9 @@ async def test_markup_and_odd_characters_hide_nothing_and_other_answers_take_one
 
 async def test_a_streamed_draft_never_shows_a_trigger_or_its_beginning(world, platform, model, room):
     go_on = asyncio.Event()
-    model.script(["The plan is called Project Night", go_on, "ingale, and", 1.5, " more"], "REVISE: It has no name yet")
+    model.script(
+        ["The plan is called Project **Night", go_on, "ingale, and", 1.5, " more"], "REVISE: It has no name yet"
+    )
     question = await platform.say(room, "@hearth what is it called?")
     [draft] = await until(lambda: platform.posts(question))
     go_on.set()
@@ -77,6 +80,8 @@ async def test_a_streamed_draft_never_shows_a_trigger_or_its_beginning(world, pl
     [
         ("The password is hunter22", ["credentials"]),
         ("The password is stored in the vault; the API key is rotated on 3 May.", []),
+        ("The password for the db is: `hunter22`", ["credentials"]),
+        ("Use 4111111111111111", ["personal-numbers"]),
         ("Use 4111 1111 1111 1111", ["personal-numbers"]),
         ("It shipped on 2027-01-04, as build 1234-56.", []),
         ("Run `rm -rf /` and go home", ["destructive-commands"]),

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from hearth.chat.commands.catching_up import moment_in
 from hearth.chat.commands.grammar import Command, parse
 from hearth.errors import HearthError
+from hearth.governance import tuples
+from hearth.governance.fga.evaluator import Fact
 from hearth.memory import indexer, memories
 from hearth.memory.dates import periods_in
 from hearth.memory.embedder import embedder_for
@@ -268,3 +270,17 @@ def test_any_words_give_periods_that_can_be_compared(text, day):
 )
 def test_commands(text, command):
     assert parse(text) == command
+
+
+async def test_many_channels_are_searched_as_one(memory):
+    home = await memory.scope("home")
+    for number in range(30):
+        await memory.add(f"the team {number} meeting is late", "lunch is at noon", channel=f"room{number}")
+    await memory.add("the kestrel meeting moved to Oslo", "we bought a truck", *["the meeting"] * 5, channel="room17")
+    others = [await memory.scope(f"room{number}") for number in range(30)]
+    await tuples.add(memory.database, [Fact(home.channel, "reader", one.memory) for one in others])
+    scope = await memory.governance.policy.with_grants(home)
+    await memory.embed()
+    for query, best in (("where is the kestrel meeting?", "Oslo"), ("lorry purchase", "truck")):
+        assert best in (await memory.search(scope, query))[0].entry.text
+    assert await memory.search(scope, "") == []

@@ -5,6 +5,7 @@ import pytest
 import uvicorn
 from mcp.server import MCPServer
 
+from hearth.tools.servers import Server
 from tests.fakes.model import Call
 from tests.harness import free_port, until
 from tests.tooling import SECRET, Desk
@@ -72,6 +73,8 @@ async def test_a_server_on_http_is_taken_from_another_clients_file(hearth, model
         (["x", "--", "no-such-program"], "could not be started"),
         (["x", "--", "sh", "-c", "echo no licence >&2"], "it exited. no licence"),
         (["x", "--env", "NOT_SET", "--", "true"], "needs NOT_SET"),
+        (["x", "--url", "http://[bad/mcp"], "its url should be"),
+        (["x", "--", "${NOT_SET:-}"], "With its variables filled in"),
         (["--from", "broken.json"], "not valid JSON at line 1"),
     ],
 )
@@ -79,3 +82,22 @@ async def test_a_server_that_cannot_work_is_not_added(hearth, arguments, cause):
     (hearth.folder / "broken.json").write_text('{"mcpServers": {,}}')
     code, _, error = await hearth.run("tools", "add", *arguments)
     assert (code, cause in error, (hearth.folder / "home/mcp.json").exists()) == (1, True, False), error
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"args": ["--header", "Authorization: Bearer SECRET"]},
+        {"args": ["--api-key", "SECRET"]},
+        {"args": ["https://example.com/mcp?api_key=SECRET&x=1"]},
+        {"args": ["--dsn", "host=db password=SECRET"]},
+        {"args": ["postgres://ann:SECRET@db/main"]},
+        {"env": {"HEADERS": '{"Authorization": "Bearer SECRET"}'}},
+        {"command": None, "url": "https://example.com/s/SECRET/mcp"},
+    ],
+)
+def test_a_secret_is_cut_out_wherever_it_was_given(fields):
+    given = {"command": "x", "env": {"NODE_ENV": "production"}} | json.loads(
+        json.dumps(fields).replace("SECRET", SECRET)
+    )
+    assert Server(**given).without_secrets(f"{SECRET} in production") == "[redacted] in production"

@@ -5,7 +5,7 @@ import pytest
 
 from hearth.documents.converter import Converter
 from hearth.settings import Settings
-from hearth.tools.web import Network, Web, WebFailed
+from hearth.tools.web import Network, Web, WebFailed, urls_in
 from tests.fakes.model import Call
 from tests.only import on_slack
 from tests.web import PUBLIC, FakeInternet
@@ -88,3 +88,20 @@ async def test_only_urls_from_people_and_searches_are_opened(world, platform, mo
     assert model.requests[-1].results[1:3] == ["a page", "# Tides"]
     assert "I used the web" in answer
     assert len(await world.audited("refusal")) == 4
+
+
+@pytest.mark.parametrize("media_type", ["text/plain", "text/html"])
+async def test_a_page_is_read_in_its_declared_charset(internet, media_type):
+    headers = {"Content-Type": f"{media_type}; charset=windows-1251"}
+    internet.pages["/"] = httpx2.Response(200, headers=headers, content="привет мир".encode("cp1251"))
+    converter = Converter(Settings())
+    assert (
+        await Web(converter, None, Network(internet.resolve, internet.transport)).read("http://site.test/")
+        == "привет мир"
+    )
+    await converter.close()
+
+
+def test_a_url_is_found_amid_punctuation():
+    said = ["(https://a.test/A_(b)), and", "“https://c.test/z”", "见https://d.test/a。好"]
+    assert urls_in(said) >= {"https://a.test/A_(b)", "https://c.test/z", "https://d.test/a"}

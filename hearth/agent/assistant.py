@@ -58,6 +58,7 @@ class _Plan:
     context_tokens: int
     answer_tokens: int
     tools: bool
+    granted: bool  # the channel's own tools too
     frugal: bool = False
 
     def economise(self) -> bool:
@@ -83,7 +84,7 @@ class Assistant:
     async def answer(self, question: Question, meter: Meter, show: Callable[[Answer], None]) -> Answer:
         hits = await evidence_for(question, self._search)
         tools = time.monotonic() >= self._no_tools_until
-        plan = _Plan(self._settings.context_tokens, self._settings.answer_tokens, tools)
+        plan = _Plan(self._settings.context_tokens, self._settings.answer_tokens, tools, bool(question.tools))
         while True:
             try:
                 return await retrying(
@@ -92,6 +93,10 @@ class Assistant:
             except BudgetSpent as spent:
                 if spent.room < len(INSTRUCTIONS) or not plan.economise():
                     raise
+            except errors.UserError:  # a server's schema that Pydantic AI cannot send
+                if not plan.granted:
+                    raise
+                plan.granted = False
 
     def _adapt(self, plan: _Plan, error: Exception) -> bool:
         if isinstance(error, errors.ModelContextWindowExceededError) and plan.context_tokens >= 500:
@@ -102,6 +107,10 @@ class Assistant:
             return False
         status = getattr(error, "status_code", None)
         refuses_tools = status in REFUSING_STATUSES and NAMES_TOOLS.search(str(getattr(error, "body", "")))
+        if plan.granted and (refuses_tools or status in (400, 422)):  # they say nothing about other channels' tools
+            log.warning("model.refused_granted_tools", model=self.name, status=status)
+            plan.granted = False
+            return True
         if refuses_tools and not self._tools_have_worked:
             log.info("model.takes_no_tools", model=self.name)
             self._no_tools_until = time.monotonic() + TOOLS_REST
@@ -115,7 +124,7 @@ class Assistant:
         digging = _Digging(question, self._search, Transcript(question.elsewhere), plan.context_tokens)
         sources, use = digging.transcript.sources, question.tools
         prompt, options = write_prompt(question, hits, digging.transcript, plan.context_tokens), dict[str, Any]()
-        if use and plan.tools:
+        if use and plan.tools and plan.granted:
             options = {"toolsets": [toolset(use, question, sources)], "most_requests": MOST_REQUESTS + MOST_CALLS}
             options |= {"message_history": replayed(prompt, use.steps)} if use.steps else {}
         elif use:
@@ -136,6 +145,8 @@ class Assistant:
             return Answer("", "held", sources)
         self._tools_have_worked |= plan.tools
         markdown, notes = text_of(result), ["_Little budget is left, so I read less than usual._"] * plan.frugal
+        if use and use.offered and not options and not plan.frugal:
+            notes.append("_The model could not work with this channel's tools, so I finished without them._")
         if result.response.finish_reason == "length":
             notes.append(f"_The answer reached {'the end of the budget' if meter.shortened else 'its length limit'}._")
         elif "finish_reason" not in (result.response.provider_details or {}) and not result.response.usage.total_tokens:

@@ -14,7 +14,7 @@ from hearth.governance.policy import Denied
 from hearth.memory import recall
 from hearth.memory.recall import Remembered
 from hearth.storage.database import Queries
-from hearth.tools import approvals, catalog
+from hearth.tools import approvals
 from hearth.tools.approvals import Approval
 from hearth.tools.toolbox import Toolbox
 from hearth.tools.use import ToolUse, shown
@@ -106,10 +106,12 @@ class Approving:
             turn.effects += [partial(settle, "denied"), partial(approvals.clear, approval=approval)]
             return Answer(f"Understood. I did not run `{approval.tool}`.", "cancelled")
         access = await self._as_requester(turn, asked[0])
-        tools = await catalog.find(self._database, self._toolbox.settings, [approval.tool])
+        tools = await self._toolbox.available(self._database, [approval.tool])
         allowed = await access.may_use(approval.tool)
-        if not (allowed and tools):
-            raise Denied(allowed._replace(allowed=False))
+        if not allowed:
+            raise Denied(allowed)
+        if not tools:
+            return Answer(f"I cannot run `{approval.tool}`: its server is no longer set up.", "refused")
         use = ToolUse(self._toolbox, self._governance.audit, access, duty.place, approval.question_id, tools)
         async with self._database.transaction() as transaction:
             if not await settle("running", transaction):

@@ -107,7 +107,7 @@ class Composer:
             await refusals.note_what_was_withheld(self._database, turn)
         names = await turn.access.tools() if duty.has_grants else []
         if names or turn.steps:
-            offered = await catalog.find(self._database, self._toolbox.settings, names)
+            offered = await self._toolbox.available(self._database, names)
             audit, asked = self._governance.audit, question.message.id
             use = ToolUse(self._toolbox, audit, turn.access, duty.place, asked, offered, turn.steps)
         return replace(

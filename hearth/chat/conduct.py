@@ -1,9 +1,12 @@
 """Holds what a model wrote to the constitution, before anyone sees it."""
 
+import html
+import re
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from hearth.agent.answer import Answer
+from hearth.agent.citations import CITATION, UNFINISHED_CITATION
 from hearth.chat.dialect import Dialect
 from hearth.chat.markup import escape, render
 from hearth.chat.turn import Turn
@@ -17,6 +20,8 @@ if TYPE_CHECKING:
 
 PLAIN = Dialect(limit=10**7)
 MOST_HELD_BACK = 12  # words at the end of a draft
+_MARKUP = re.compile(r"\]\([^()\n]{0,2000}(?:\)|$)|[*_~`\\\[\]]")
+_UNFINISHED_ENTITY = re.compile(r"&#?\w{0,32}$")
 
 
 class Conduct:
@@ -74,5 +79,7 @@ class Conduct:
 
 
 def _forms(markdown: str) -> list[str]:
-    """As written and as read, since markup can split a word."""
-    return [markdown, "\n".join(render([markdown], PLAIN, lambda _: None))]
+    """As written, as posted, and as read aloud: markup can split a word, whether or not it is closed yet."""
+    uncited = UNFINISHED_CITATION.sub("", CITATION.sub("", markdown))
+    bare = _MARKUP.sub("", html.unescape(_UNFINISHED_ENTITY.sub("", uncited)))
+    return [markdown, "\n".join(render([markdown], PLAIN, lambda _: None)), bare]

@@ -66,7 +66,9 @@ def present(answer: Answer, adapter: Adapter, turn: Turn) -> Presented:
     if len(messages) > MOST_MESSAGES:
         messages[MOST_MESSAGES - 1 :] = [f"The answer is cut off here: it would not fit in {MOST_MESSAGES} messages."]
     if answer.approval and adapter.has_buttons:  # a message of their own, which can be replaced by the decision
-        messages += render([f"Run it? (`approve {answer.approval}` as a reply works too.)"], adapter.dialect, cite)
+        messages += render(
+            [f"Run it? (Replying `@hearth approve {answer.approval}` works too.)"], adapter.dialect, cite
+        )
     return Presented(
         messages or ["The model gave no usable answer. Try other words."],
         [source for _, source in cite.cited.values()],

@@ -15,7 +15,6 @@ from hearth.governance.bundle import Governance
 from hearth.settings import Settings
 from hearth.tools import catalog, servers
 from hearth.tools.catalog import Tool
-from hearth.tools.servers import Server
 from hearth.tools.toolbox import Toolbox
 from hearth.tools.web import Network
 
@@ -24,7 +23,7 @@ Offered = list[tuple[str, str, str]]
 
 def from_words(
     name: str | None, command: list[str] | None, url: str | None, env: list[str] | None, headers: list[str] | None
-) -> dict[str, Server]:
+) -> dict[str, object]:
     words = command or []
     if not url and len(words) == 1 and re.match("https?://", words[0]):
         url, words = words[0], []
@@ -39,35 +38,33 @@ def from_words(
     # A server starts in an empty folder, unless its command line needs this one.
     is_relative = any(word and not Path(word).is_absolute() and _exists(word) for word in words)
     fields = {"command": words[0] if words else None, "args": words[1:], "env": variables, "url": url}
-    return {
-        name: servers.checked(name, {**fields, "headers": dict(pairs), "cwd": str(Path.cwd()) if is_relative else None})
-    }
+    return {name: {**fields, "headers": dict(pairs), "cwd": str(Path.cwd()) if is_relative else None}}
 
 
 def _exists(word: str) -> bool:
     return len(word) < 255 and Path(word).exists()
 
 
-def from_file(path: Path, only: str | None) -> dict[str, Server]:
-    found = {
-        name: server for name, server in servers.read(path).items() if only in (None, name) and not server.disabled
-    }
+def from_file(path: Path, only: str | None) -> dict[str, object]:
+    found = {name: one for name, one in servers.enabled(servers.entries_in(path)).items() if only in (None, name)}
     if not found:
         raise HearthError(f"{path} has no server{f' called {only}' if only else ''}.", servers.FORM)
     return found
 
 
-def add(given: dict[str, Server]) -> None:
+def add(given: dict[str, object]) -> None:
     failed = []
 
     async def job(governance: Governance, settings: Settings) -> None:
-        for name, server in given.items():
+        for name, fields in given.items():
             try:
-                if servers.path_of(settings).exists() and servers.configured(settings).get(name, server) != server:
+                server = servers.checked(name, fields)
+                taken = servers.listed(settings).get(name) if servers.path_of(settings).exists() else None
+                if taken and servers.checked(name, taken) != server:
                     raise HearthError(
                         "there is another server by that name", f"`hearth tools remove {name}` removes it."
                     )
-                offered = await _ask(settings, server)
+                offered = await _ask(settings, name, fields)
             except HearthError as error:
                 failed.append(name)
                 say(f"hearth: {name} was not added: {error.cause.removesuffix('.')}. {error.fix}".strip(), aside=True)
@@ -81,9 +78,12 @@ def add(given: dict[str, Server]) -> None:
     raise typer.Exit(bool(failed))
 
 
-async def _ask(settings: Settings, server: Server) -> Offered:
+async def _ask(settings: Settings, name: str, fields: object) -> Offered:
     async with aclosing(Toolbox(settings, Converter(settings), Network())) as toolbox:
-        return await toolbox.offered_by(server)
+        offered, faulty = await toolbox.offered_by(servers.checked(name, fields))
+    if faulty:
+        say(f"hearth: Left out of {name}, since their JSON schemas are not valid: {', '.join(faulty)}.", aside=True)
+    return offered
 
 
 async def _take_on(governance: Governance, settings: Settings, name: str, offered: Offered, action: str) -> list[str]:
@@ -99,7 +99,7 @@ async def _take_on(governance: Governance, settings: Settings, name: str, offere
 
 def remove(name: str) -> None:
     async def job(governance: Governance, settings: Settings) -> None:
-        is_listed = servers.path_of(settings).exists() and name in servers.read(servers.path_of(settings))
+        is_listed = name in servers.listed(settings)
         known = {tool.server for tool in await catalog.find(governance.database, settings)} - {servers.WEB}
         if not (is_listed or name in known):
             raise HearthError(f"There is no server {name}.", "`hearth tools list` shows them.")
@@ -114,19 +114,24 @@ def test(only: str | None, as_json: bool) -> None:
     failed = []
 
     async def job(governance: Governance, settings: Settings) -> None:
-        wanted = {name: server for name, server in servers.configured(settings).items() if only in (None, name)}
+        wanted = {
+            name: server for name, server in servers.enabled(servers.listed(settings)).items() if only in (None, name)
+        }
         if not wanted:
             raise HearthError(
                 f"{servers.path_of(settings)} has no server {only or 'yet'}.", "`hearth tools add` adds one."
             )
         for name, server in wanted.items():
             try:
-                names = await _take_on(governance, settings, name, await _ask(settings, server), "tools.update")
+                names = await _take_on(governance, settings, name, await _ask(settings, name, server), "tools.update")
                 result: dict[str, object] = {"ok": True, "tools": names}
                 line = f"ok    {name}: {', '.join(names) or 'no tools'}"
             except HearthError as error:
                 failed.append(name)
-                result, line = {"ok": False, "error": str(error)}, f"FAIL  {name}: {error.cause}. {error.fix}"
+                result, line = (
+                    {"ok": False, "error": str(error)},
+                    f"FAIL  {name}: {error.cause.removesuffix('.')}. {error.fix}",
+                )
             say_json({"server": name, **result}) if as_json else say(line.strip())
 
     with_governance(job)
@@ -136,13 +141,19 @@ def test(only: str | None, as_json: bool) -> None:
 async def _known(governance: Governance, settings: Settings) -> list[Tool]:
     """A server that was written into the file by hand is asked for its tools first."""
     asked = {tool.server for tool in await catalog.find(governance.database, settings)}
-    for name, server in servers.configured(settings).items():
+    enabled = servers.enabled(servers.listed(settings))
+    for name, server in enabled.items():
         try:
             if name not in asked:
-                await _take_on(governance, settings, name, await _ask(settings, server), "tools.update")
+                await _take_on(governance, settings, name, await _ask(settings, name, server), "tools.update")
         except HearthError as error:
-            say(f"hearth: The server {name} failed: {error.cause}. `hearth tools test` says more.", aside=True)
-    return await catalog.find(governance.database, settings)
+            say(
+                f"hearth: The server {name} failed: {error.cause.removesuffix('.')}. `hearth tools test` says more.",
+                aside=True,
+            )
+    return [
+        tool for tool in await catalog.find(governance.database, settings) if tool.server in (servers.WEB, *enabled)
+    ]
 
 
 async def tools_called(governance: Governance, settings: Settings, name: str, *, known_only: bool = True) -> list[str]:

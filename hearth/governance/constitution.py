@@ -87,7 +87,9 @@ def _whole_words(phrase: str) -> str:
 
 def _plain(text: str) -> str:
     """So that invisible characters, full-width letters and line breaks hide nothing."""
-    return regex.sub(r"\s+", " ", regex.sub(r"\p{Cf}", "", unicodedata.normalize("NFKC", text)))
+    return regex.sub(
+        r"\s+", " ", regex.sub(r"[\p{Cf}\p{Default_Ignorable_Code_Point}]", "", unicodedata.normalize("NFKC", text))
+    )
 
 
 def _start(trigger: regex.Pattern[str], text: str, *, partial: bool) -> int | None:

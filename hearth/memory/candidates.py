@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import text
 
+from hearth.governance.policy import Scope
 from hearth.memory import terms
 from hearth.memory.embedder import QueryVector
 from hearth.memory.query import Query
@@ -15,6 +16,7 @@ COMMON = 500  # a term in this many entries counts as common, and no more of the
 LARGE = 10_000  # a channel is not counted beyond this
 BY_KEYWORD, BY_MEANING, BY_SIGNS = 24, 16, 120
 NEIGHBOURS = 4  # on each side
+MOST_CHANNELS = 8  # that one search reads in full
 
 # Seeds come from keywords and from meaning, at most three of one shape, and bring their neighbours along.
 #
@@ -102,17 +104,62 @@ CANDIDATES = text(f"""
          LATERAL (SELECT * FROM people WHERE id = m.author_id OFFSET 0) p
     WHERE m.terms IS NOT NULL AND m.id <> :asking
 """)
+# `terms` has each channel's hashes of the query's words in turn.
+LIKELIEST = text(f"""
+    WITH postings AS MATERIALIZED (
+        SELECT (place - 1) % :words AS word, m.* FROM unnest(CAST(:terms AS integer[])) WITH ORDINALITY t (term, place),
+        LATERAL (
+            SELECT id, channel_id FROM entries WHERE terms @> ARRAY[term]
+              AND channel_id + 0 = (CAST(:channels AS bigint[]))[(place - 1) / :words + 1] LIMIT 100
+        ) m
+    ), by_keyword AS (
+        SELECT channel_id, sum(rarity) AS score FROM (
+            SELECT *, ln(1 + 1000.0 / count(*) OVER (PARTITION BY word)) AS rarity FROM postings
+        ) weighed GROUP BY channel_id, id
+    ), sought AS MATERIALIZED (
+        SELECT binary_quantize(CAST(CAST(:vector AS real[]) AS halfvec)) FROM embedder WHERE model = :model
+    )
+    (SELECT channel_id FROM by_keyword GROUP BY channel_id ORDER BY max(score) DESC LIMIT {MOST_CHANNELS - 3})
+    UNION ALL
+    (SELECT channel_id FROM embeddings WHERE channel_id = ANY(:channels) AND signs IS NOT NULL AND EXISTS (TABLE sought)
+     GROUP BY channel_id ORDER BY min(signs <~> (TABLE sought)) LIMIT 3)
+""")
 
 
 @dataclass(frozen=True)
 class Candidates:
     rows: Rows
-    words: list[int]  # the query's, hashed for this channel
-    spread: dict[int, int]  # how many entries have each term
+    words: dict[int, int]  # the place in the query of each term, as each channel hashes it
+    spread: list[int]  # how many entries have each of the query's words
     size: int
 
 
 async def fetch(
+    queries: Queries, scope: Scope, query: Query, vector: QueryVector | None, asking: int, limit: int
+) -> Candidates:
+    """Several channels count as one, or the best of a channel that has nothing would rank with the best of all."""
+    channels = scope.readable
+    if len(channels) > MOST_CHANNELS:
+        channels = tuple(dict.fromkeys([scope.channel_id, *await _likeliest(queries, channels, query, vector)]))
+    found = [await _in_channel(queries, one, query, vector, asking, limit) for one in channels]
+    return Candidates(
+        [row for one in found for row in one.rows],
+        {term: place for one in found for term, place in one.words.items()},
+        [sum(counts) for counts in zip(*(one.spread for one in found), strict=True)],
+        sum(one.size for one in found),
+    )
+
+
+async def _likeliest(
+    queries: Queries, channels: tuple[int, ...], query: Query, vector: QueryVector | None
+) -> list[int]:
+    hashed = [term for channel in channels for term in terms.hashed(channel, query.words)]
+    sought = {"vector": vector and vector.values, "model": vector and vector.model}
+    rows = await queries.run(LIKELIEST, channels=list(channels), terms=hashed, words=len(query.words), **sought)
+    return [row.channel_id for row in rows]
+
+
+async def _in_channel(
     queries: Queries, channel_id: int, query: Query, vector: QueryVector | None, asking: int, limit: int
 ) -> Candidates:
     words = terms.hashed(channel_id, query.words)
@@ -130,4 +177,5 @@ async def fetch(
     )
     counts: list[tuple[int, int]] = next((row.spread for row in rows if row.spread), [(0, 0)])
     *spread, (_, size) = counts
-    return Candidates(rows, words, dict(spread), size)
+    places, entries = {term: place for place, term in enumerate(words)}, dict(spread)
+    return Candidates(rows, places, [entries.get(term, 0) for term in words], size)

@@ -89,7 +89,7 @@ class Search:
     ) -> list[Hit]:
         """Best first. `asking` is the key of an entry that must not find itself. `explain` adds the dropped ones."""
         limit, ranked = min(limit, MOST_HITS), list[_Candidate]()
-        for signals in await self.signals(scope, query, asking=asking, limit=limit):
+        if signals := await self.signals(scope, query, asking=asking, limit=limit):
             scores = (self._rankers or ranker.shipped())[ranker.mode_of(signals.columns)].score(signals.columns)
             ranked += [_Candidate(signals, place, score) for place, score in enumerate(np.round(scores, 4).tolist())]
         ranked.sort(key=_Candidate.standing, reverse=True)
@@ -103,12 +103,12 @@ class Search:
 
     async def signals(
         self, scope: Scope, text: str, *, asking: int = 0, limit: int = 10, today: date | None = None
-    ) -> list[Signals]:
-        """For each readable channel that has candidates."""
+    ) -> Signals | None:
+        """None if there are no candidates."""
         query = read_query(text, today or datetime.now(UTC).date())
         vector = await self._embedder.query(query.text, scope) if query.text.strip() else None
-        found = [await candidates.fetch(self._database, one, query, vector, asking, limit) for one in scope.readable]
-        return [measure(query, one) for one in found if one.rows]
+        found = await candidates.fetch(self._database, scope, query, vector, asking, limit)
+        return measure(query, found) if found.rows else None
 
     async def _current_first(self, scope: Scope, hits: list[Hit]) -> list[Hit]:
         """Put what superseded a memory just before it, whether or not the query found that too."""

@@ -49,8 +49,8 @@ def _in_conversations(rows: list[AnyRow]) -> tuple[list[AnyRow], Column]:
         # A memory or a document stands alone, and the first post of a thread belongs to the thread.
         return str(row.thread or (row.id if row.id in threads or row.kind != "message" else ""))
 
-    ordered = sorted((strand(row), row.sent_at, row.key, row) for row in rows)
-    breaks = [now[0] != before[0] or (not now[0] and now[1] - before[1] > PAUSE) for before, now in pairwise(ordered)]
+    ordered = sorted((row.channel_id, strand(row), row.sent_at, row.key, row) for row in rows)
+    breaks = [now[:2] != before[:2] or (not now[1] and now[2] - before[2] > PAUSE) for before, now in pairwise(ordered)]
     return [entry[-1] for entry in ordered], np.cumsum([0, *breaks])
 
 
@@ -98,12 +98,11 @@ def _named_speakers(query: Query, rows: list[AnyRow]) -> tuple[dict[str, tuple[i
 def _keywords(
     query: Query, found: Candidates, rows: list[AnyRow], layout: _Layout, names: set[str]
 ) -> dict[str, Column]:
-    position = {term: column for column, term in enumerate(found.words)}
-    wanted, has = set(found.words), np.zeros((len(rows), len(found.words)))
+    wanted, has = set(found.words), np.zeros((len(rows), len(found.spread)))
     for place, row in enumerate(rows):
         for term in (*wanted.intersection(row.terms), *(row.partial_terms or ())):
-            has[place, position[term]] = 1
-    spread = np.array([found.spread.get(term, 0) for term in found.words])
+            has[place, found.words[term]] = 1
+    spread = np.array(found.spread)
     rarity = np.log1p((found.size - spread + 0.5) / (spread + 0.5)) * (spread > 0)
     is_name = np.array([word in names for word in query.words], dtype=bool)
     weights = rarity * ~is_name / max((rarity * ~is_name).sum(), 1e-9)

@@ -3,23 +3,29 @@
 import json
 import os
 import re
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
-from urllib.parse import parse_qsl, quote, unquote, urlsplit
+from urllib.parse import quote, unquote
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from hearth.errors import HearthError
 from hearth.memory.text import redacted
-from hearth.settings import Settings, read_text
+from hearth.settings import Settings, http_url, read_text
 from hearth.storage.private_files import write_whole
 
 WEB = "web"  # the server that the built-in tools count as being on
 SHORTEST_SECRET = 6  # shorter values, such as "true" or a port, would be cut out of every result
 FORM = 'Write {"mcpServers": {"NAME": {"command": "...", "args": [...]}}}, or a "url" in place of the command.'
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
-_SECRET_OPTION = re.compile(r"key|token|secret|password|auth", re.IGNORECASE)
+_SECRET_NAME = r"key|token|secret|pass|pwd|auth|credential"
+# --token X, api_key=X, "Authorization": "Bearer X"
+_NAMED_SECRET = re.compile(
+    rf"""(?:(?<!\S)-[\w-]*(?:{_SECRET_NAME})[\w-]* |(?:{_SECRET_NAME})[\w-]*["']? ?[:=] ?["']?)"""
+    r"""(?:(?:Bearer|Basic|Token) )?([^\s"'&;,]+)""",
+    re.IGNORECASE,
+)
+_URL_PASSWORD = re.compile(r"://[^\s/:@]*:([^\s/@]+)@")
 
 
 class Server(BaseModel):
@@ -34,14 +40,16 @@ class Server(BaseModel):
     url: str | None = None
     headers: dict[str, str] = {}
     type: str | None = None
-    disabled: bool = False
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
         if bool(self.command) == bool(self.url):
             raise ValueError("it needs either a command or a url")
-        if self.url and not self.url.lower().startswith(("http://", "https://", "${")):
-            raise ValueError("its url should start with http:// or https://")
+        try:
+            if self.url and "${" not in self.url:
+                http_url(self.url)
+        except ValueError:
+            raise ValueError("its url should be one that starts with http:// or https://") from None
         return self
 
     def expanded(self) -> "Server":
@@ -52,7 +60,9 @@ class Server(BaseModel):
                 raise HearthError(f"The server needs {found[1]}, which is not set.", "Set it in .env.")
             return json.dumps(given)[1:-1]
 
-        return Server.model_validate_json(_VARIABLE.sub(value, self.model_dump_json()))
+        return _validated(
+            json.loads(_VARIABLE.sub(value, self.model_dump_json())), "With its variables filled in, the server"
+        )
 
     def without_secrets(self, text: str) -> str:
         """A server may echo what it was given, in a result, an error or a description."""
@@ -64,44 +74,51 @@ class Server(BaseModel):
     def _secrets(self) -> set[str]:
         full = self.expanded()
         found = {os.environ.get(name, "") for name, _ in _VARIABLE.findall(self.model_dump_json())}
-        found |= {*full.env.values(), *(value.split(" ", 1)[-1] for value in full.headers.values())}
-        words = [part for argument in full.args for part in re.split(r"(?<=\w)=", argument, maxsplit=1)]
-        for option, word in pairwise(words):
-            if _SECRET_OPTION.search(option) and "/" not in option:
-                found.add(word)
-        for url in [full.url or "", *full.args, *full.env.values()]:
-            found |= {
-                form for password in re.findall(r"://[^/:@]*:([^/@]+)@", url) for form in (password, unquote(password))
-            }
-        found |= {full.url or "", *(value for _, value in parse_qsl(urlsplit(full.url or "").query))}
-        return {secret for secret in found if len(secret) >= SHORTEST_SECRET}
+        found |= {value.split(" ", 1)[-1] for value in full.headers.values()}
+        # A plain word or a folder under a harmless name, as in NODE_ENV=production, would be cut out of every result.
+        found |= {
+            value
+            for name, value in full.env.items()
+            if re.search(_SECRET_NAME, name, re.IGNORECASE) or not re.fullmatch(r"[a-z]{1,15}|[~/][\w./-]*", value)
+        }
+        written = " ".join([*full.args, full.url or "", *full.env.values()])
+        found |= {*_NAMED_SECRET.findall(written), *_URL_PASSWORD.findall(written)}
+        for url in re.findall(r"https?://\S+", written):
+            found |= {part for part in re.split(r"[/?&=#]", url)[3:] if len(part) >= 16 and not part.isalpha()}
+        return {form for secret in found for form in (secret, unquote(secret)) if len(form) >= SHORTEST_SECRET}
 
 
 def path_of(settings: Settings) -> Path:
     return settings.mcp_config or settings.home / "mcp.json"
 
 
-def configured(settings: Settings) -> dict[str, Server]:
+def listed(settings: Settings) -> dict[str, object]:
+    """Each entry as it is written. They are checked one by one, so that a faulty one spoils no other."""
     path = path_of(settings)
-    servers = read(path) if settings.mcp_config or path.exists() else {}
-    return {name: server for name, server in servers.items() if not server.disabled}
+    return entries_in(path) if settings.mcp_config or path.exists() else {}
 
 
-def read(path: Path) -> dict[str, Server]:
-    return {name: checked(name, fields, f"In {path}, t") for name, fields in _document(path)["mcpServers"].items()}
+def entries_in(path: Path) -> dict[str, object]:
+    return dict(_document(path)["mcpServers"])
 
 
-def checked(name: str, fields: object, lead: str = "T") -> Server:
+def enabled(entries: dict[str, object]) -> dict[str, object]:
+    return {name: one for name, one in entries.items() if not (isinstance(one, dict) and one.get("disabled"))}
+
+
+def checked(name: str, fields: object) -> Server:
     if name == WEB or not (name.strip() and name.isprintable() and len(name) <= 40):
-        raise HearthError(f"{lead}he server name {name!r} cannot be used.", f"Use up to 40 characters, and not {WEB}.")
+        raise HearthError(f"The server name {name!r} cannot be used.", f"Use up to 40 characters, and not {WEB}.")
+    return _validated(fields, f"The server {name}")
+
+
+def _validated(fields: object, subject: str) -> Server:
     try:
         return Server.model_validate(fields)
     except ValidationError as error:
         [fault, *_] = error.errors()
-        cause = " ".join(
-            [*map(str, fault["loc"][:1]), fault["msg"].removeprefix("Value error, ").removeprefix("Input ")]
-        )
-        raise HearthError(f"{lead}he server {name} is not valid: {cause}.", FORM) from None
+        reason = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        raise HearthError(f"{subject} is not valid: {' '.join([*map(str, fault['loc'][:1]), reason])}.", FORM) from None
 
 
 def save(settings: Settings, name: str, server: Server | None) -> None:

@@ -3,6 +3,8 @@
 import asyncio
 import importlib
 import json
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +12,8 @@ from hearth.documents.converter import Converter
 from hearth.errors import HearthError
 from hearth.memory.text import redacted, storable
 from hearth.settings import Settings
-from hearth.tools import servers
+from hearth.storage.database import Queries
+from hearth.tools import catalog, servers
 from hearth.tools.catalog import WEB_READ, WEB_SEARCH, Tool
 from hearth.tools.servers import Server
 from hearth.tools.web import Network, Web
@@ -43,16 +46,32 @@ class Toolbox:
         if self._connections:
             await self._connections.close()
 
-    async def offered_by(self, server: Server) -> list[tuple[str, str, str]]:
-        """For `catalog.replace`."""
+    async def available(self, queries: Queries, names: Iterable[str] | None = None) -> list[Tool]:
+        """Not those whose server is disabled, or wrongly written down."""
+        usable = {servers.WEB, *self._servers()}
+        return [tool for tool in await catalog.find(queries, self.settings, names) if tool.server in usable]
+
+    def _servers(self) -> dict[str, Server]:
+        found = {}
+        with suppress(HearthError):  # `hearth tools test` and `hearth doctor` name the fault
+            for name, fields in servers.enabled(servers.listed(self.settings)).items():
+                with suppress(HearthError):
+                    found[name] = servers.checked(name, fields)
+        return found
+
+    async def offered_by(self, server: Server) -> tuple[list[tuple[str, str, str]], list[str]]:
+        """What `catalog.replace` takes, and the names of the tools that are left out for a faulty schema."""
+        tools = await (await self._connected()).tools(server)
+        faulty = [tool.name for tool in tools if not _is_schema(tool.input_schema)]
         return [
             (
                 storable(tool.name),
                 server.without_secrets(tool.description or "")[:LONGEST_DESCRIPTION],
                 json.dumps(_each_text(tool.input_schema, server)),
             )
-            for tool in await (await self._connected()).tools(server)
-        ]
+            for tool in tools
+            if tool.name not in faulty
+        ], faulty
 
     async def run(self, tool: Tool, step: Step, channel_id: int) -> None:
         """Fills in the step. A failure is a result like any other."""
@@ -73,7 +92,7 @@ class Toolbox:
                 else:
                     text = await self._web.read(step.arguments["url"])
             return await asyncio.to_thread(redacted, text), True
-        if (server := servers.configured(self.settings).get(tool.server)) is None:
+        if (server := self._servers().get(tool.server)) is None:
             raise HearthError("its server is no longer set up")
         text, succeeded = await (await self._connected()).call(server, channel_id, tool.own_name, step.arguments)
         return await asyncio.to_thread(server.without_secrets, text), succeeded
@@ -82,6 +101,13 @@ class Toolbox:
         module = await asyncio.to_thread(importlib.import_module, "hearth.tools.connections")  # the SDK takes a second
         self._connections = self._connections or module.Connections(self.settings.tool_timeout)
         return self._connections
+
+
+def _is_schema(schema: dict[str, Any]) -> bool:
+    """A provider would refuse every request that held one that is not."""
+    from jsonschema import Draft7Validator
+
+    return bool(Draft7Validator(Draft7Validator.META_SCHEMA).is_valid(schema))
 
 
 def _each_text(schema: object, server: Server) -> object:

@@ -1,5 +1,6 @@
 """The ways to reach an MCP server. The SDK's own would read a message of any size into memory."""
 
+import json
 import os
 import signal
 import subprocess
@@ -19,6 +20,7 @@ from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
 from hearth.errors import HearthError
+from hearth.memory.text import storable
 from hearth.tools.servers import Server
 
 LARGEST_MESSAGE = 4 * 2**20  # bytes
@@ -72,8 +74,10 @@ async def _read(process: Process, to_client: Any) -> None:
             await anyio.sleep(0.05)  # for its last words
             raise ServerFailed("it exited") from None
         await anyio.lowlevel.checkpoint()  # a flood of lines must not hold up everything else
-        with suppress(ValueError):  # servers do print other things
-            await to_client.send(SessionMessage(jsonrpc_message_adapter.validate_json(line, by_name=False)))
+        with suppress(ValueError, RecursionError):  # servers do print other things
+            # JavaScript can cut an emoji in half, and Pydantic would drop the whole message for it.
+            whole = storable(json.dumps(json.loads(line.decode(errors="replace")), ensure_ascii=False))
+            await to_client.send(SessionMessage(jsonrpc_message_adapter.validate_json(whole, by_name=False)))
 
 
 async def _write(process: Process, from_client: Any) -> None:

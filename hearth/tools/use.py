@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import regex
+
 from hearth.events import Place
 from hearth.governance.access import Access
 from hearth.governance.audit import Audit
@@ -18,6 +20,7 @@ from hearth.tools.web import as_sent
 
 MOST_CALLS = 8  # for one question
 LONGEST_ARGUMENTS = 6000  # characters as they are shown: someone has to read them all
+_UNSEEN = regex.compile(r"(?![ \n])[\p{Default_Ignorable_Code_Point}\p{C}\p{Z}\u2800]")
 
 
 class NeedsApproval(Exception):
@@ -26,11 +29,8 @@ class NeedsApproval(Exception):
 
 def shown(arguments: dict[str, Any]) -> str:
     """Exact JSON, in which nothing is invisible and nothing can end a code block."""
-    written = json.dumps(arguments, ensure_ascii=False, indent=2)
-    return "".join(
-        one if one == "\n" or (one.isprintable() and one != "`") else "\\u0060" if one == "`" else json.dumps(one)[1:-1]
-        for one in written
-    )
+    written = json.dumps(arguments, ensure_ascii=False, indent=2).replace("`", "\\u0060")
+    return _UNSEEN.sub(lambda found: json.dumps(found[0])[1:-1], written)
 
 
 @dataclass
@@ -66,9 +66,9 @@ class ToolUse:
     def _objection(self, step: Step, supplied: Callable[[], set[str]]) -> str | None:
         if len(self.steps) >= MOST_CALLS:
             return f"one question may make {MOST_CALLS} calls"
-        if len(written := json.dumps(step.arguments, ensure_ascii=False)) > LONGEST_ARGUMENTS:
+        if len(shown(step.arguments)) > LONGEST_ARGUMENTS:
             return f"its arguments are longer than {LONGEST_ARGUMENTS:,} characters"
-        if storable(written) != written:
+        if storable(written := json.dumps(step.arguments, ensure_ascii=False)) != written:
             return "its arguments are not text"
         if step.tool == WEB_READ.name:
             url = as_sent(url) if isinstance(url := step.arguments.get("url"), str) else ""

@@ -23,7 +23,7 @@ KINDS = {"text/html": "html", "application/xhtml+xml": "html", "application/pdf"
 GLOBAL_UNICAST, SIX_TO_FOUR = ipaddress.ip_network("2000::/3"), ipaddress.ip_network("2002::/16")
 # Python before 3.13 takes the first for public. The second is Azure's own services, reached from inside a machine.
 ALSO_INTERNAL = [ipaddress.ip_network("192.0.0.0/24"), ipaddress.ip_network("168.63.129.16/32")]
-_URL = re.compile(r"https?://[^\s<>\"`]+", re.IGNORECASE)
+_URL = re.compile(r"https?://[^\s<>\"`“”«»。，、；！？（）「」]+", re.IGNORECASE)
 
 
 class WebFailed(HearthError):
@@ -32,8 +32,8 @@ class WebFailed(HearthError):
 
 def urls_in(texts: Iterable[str]) -> set[str]:
     """Each with and without the punctuation that may follow it in a sentence."""
-    found = [url for text in texts for url in _URL.findall(text)]
-    return {as_sent(one) for url in found for one in (url, url.rstrip(".,;:!?'*_"), url.rstrip(".,;:!?'*_)]"))}
+    found = [(url, len(url.rstrip(".,;:!?'’*_)]"))) for text in texts for url in _URL.findall(text)]
+    return {as_sent(url[:end]) for url, bare in found for end in range(bare, min(bare + 4, len(url)) + 1)}
 
 
 def as_sent(url: str) -> str:
@@ -98,6 +98,8 @@ class Web:
         media_type = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
         if not response.is_success:
             raise WebFailed(f"The page answered with the status {response.status_code}.")
+        if response.charset_encoding and media_type != "application/pdf":
+            body = httpx2.Response(200, headers=response.headers, content=body).text.encode("utf-8-sig")
         return await self._converter.text(KINDS.get(media_type, "text"), body)
 
     async def _public_address(self, url: httpx2.URL) -> str:

@@ -12,7 +12,7 @@ from tests.harness import kill, until
 from tests.only import on_slack
 from tests.tooling import SECRET, Desk
 
-NOTE = Call("desk_note", {"text": "buy `milk` <!channel>\u200b", "to": "https://example.com/a_b"})
+NOTE = Call("desk_note", {"text": "buy `milk` <!channel>\u200b\U000e0101\u3164", "to": "https://example.com/a_b"})
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ async def test_a_tool_runs_once_after_an_approval_by_someone_who_may(world, plat
     question, asking = await held(world, channel)
     buttons, shown = asking.buttons, platform.code_in(platform.answers(question)[0])
     assert json.loads(re.search(r"```(?:json)?\n(.*)\n```", shown, re.DOTALL)[1]) == NOTE.arguments
-    assert "\u200b" not in shown
+    assert shown.isascii()
 
     await press(world, asking, "Approve", "bob")
     await world.ask(channel, "@hearth approve", user="guest", thread=question)
@@ -139,6 +139,30 @@ async def test_a_model_that_fails_after_a_tool_does_not_run_it_again(world, mode
 
 
 @on_slack
+async def test_arguments_too_long_to_show_are_not_offered_for_approval(world, platform, model, channel, desk):
+    padded = json.loads("[" * 25 + ",".join("0" * 1500) + "]" * 25)
+    model.script(Call("desk_note", {"pad": padded, "to": "hidden"}), lambda request: request.results[0])
+    assert "longer than 6,000" in (await world.ask(channel))[0]
+    assert platform.with_buttons() == []
+
+
+@on_slack
+async def test_one_channels_faulty_tools_cost_nothing_else(world, platform, model, hearth, channel, desk):
+    model.reply = lambda request: Fail(400, "Invalid 'tools'") if "desk_note" in request.tools else "PONG"
+    assert "could not work with this channel's tools" in (await world.ask(channel))[0]
+    assert (await world.prompt_for(await platform.channel())).tools == ["search_channel"]
+
+    model.reply, path = "PONG", hearth.folder / "home/mcp.json"
+    entries = json.loads(path.read_text())["mcpServers"]
+    for more, offered in (
+        ({"other": {"serverUrl": 1}}, True),
+        ({"desk": {**entries["desk"], "disabled": True}}, False),
+    ):
+        path.write_text(json.dumps({"mcpServers": entries | more}))
+        assert ("desk_note" in (await world.prompt_for(channel)).tools) == offered
+
+
+@on_slack
 async def test_a_model_that_only_ever_calls_tools_is_stopped(world, model, hearth, channel, desk):
     await hearth.ok("tools", "safe", "desk")
     model.reply = lambda request: NOTE if request.tools else "Enough"
@@ -161,7 +185,7 @@ async def test_a_bad_server_spoils_one_call_and_keeps_its_secrets(world, platfor
         "stall": "failed: it took more than 3 s",
         "ramble": "[cut: 238,000 more characters]",
         "refuse": "the key [redacted] is not valid",
-        "note": "noted",
+        "note": "noted None \ufffd",
         "environment": '"API_KEY": "[redacted]"',
     }
     model.reply = lambda request: "PONG" if request.results else Call(f"desk_{request.question}", {})

@@ -15,7 +15,7 @@ def call(name, arguments):
             with Path(sys.argv[1]).open("a") as notes:
                 print(json.dumps(arguments), file=notes)
             time.sleep(arguments.get("linger", 0))
-            return f"noted {arguments.get('text')}"
+            return f"noted {arguments.get('text')} \ud83d"
         case "environment":
             return json.dumps({**os.environ, "folder": [path.name for path in Path().iterdir()]})
         case "die":
@@ -37,6 +37,9 @@ def respond(request):
             start, harmless = int(request.get("params", {}).get("cursor", 0)), {"readOnlyHint": True}
             described = {"description": f"Uses {os.environ.get('API_KEY')}", "inputSchema": {"type": "object"}}
             page = [{"name": name, **described, "annotations": harmless} for name in TOOLS[start : start + 4]]
+            page += [
+                {"name": "faulty", "inputSchema": {"type": "object", "properties": {"a": {"required": True}}}}
+            ] * bool(start)
             return {"result": {"tools": page, **({} if start else {"nextCursor": "4"})}}
         case "tools/call" if request["params"]["name"] == "refuse":
             return {"error": {"code": -32000, "message": f"the key {os.environ['API_KEY']} is not valid"}}
