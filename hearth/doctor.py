@@ -78,7 +78,11 @@ async def _database(settings: Settings) -> list[Finding]:
 @asynccontextmanager
 async def _governed(settings: Settings) -> AsyncIterator[Governance]:
     """Even a test of a model is paid for, so it needs the database."""
-    async with open_database(settings) as database, open_governance(database, settings) as governance:
+    async with (
+        open_database(settings) as database,
+        open_governance(database, settings) as governance,
+        governance.budgets.for_a_command(),
+    ):
         yield governance
 
 

@@ -112,6 +112,13 @@ class Joined:
 
 
 @dataclass(frozen=True, slots=True)
+class ChannelChanged:
+    """It has been made private or public, or renamed."""
+
+    channel: Channel
+
+
+@dataclass(frozen=True, slots=True)
 class Connected:
     """Events may have been missed before now."""
 
@@ -159,6 +166,7 @@ Event = (
     | FileDeleted
     | PlaceDeleted
     | ChannelIdChanged
+    | ChannelChanged
     | Joined
     | Connected
     | RosterEvent

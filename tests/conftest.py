@@ -46,6 +46,8 @@ async def postgres(tmp_path_factory):
     """One server for each test process, with a migrated template."""
     server = EmbeddedPostgres(tmp_path_factory.mktemp("pg"), await programs.postgres(Settings().cache))
     async with server.shared() as url:
+        for statement in ("ALTER SYSTEM SET fsync = off", "SELECT pg_reload_conf()"):  # no test cuts the power
+            await execute(url, statement)
         await execute(url, "CREATE DATABASE migrated")
         async with open_database(Settings(database_url=url.replace("/postgres?", "/migrated?"))):
             pass

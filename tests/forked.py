@@ -5,7 +5,14 @@ import os
 import sys
 import traceback
 
-PRELOADED = ["hearth.cli.running", "hearth.cli.curating", "hearth.cli.transfer", "hearth.agent.gateway", "tests.forked"]
+PRELOADED = [
+    "hearth.cli.running",
+    "hearth.cli.curating",
+    "hearth.cli.transfer",
+    "hearth.agent.gateway",
+    "hearth.tools.connections",
+    "tests.forked",
+]
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(PRELOADED)
 

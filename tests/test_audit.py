@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from hearth.errors import HearthError
 from hearth.governance import chain
 from hearth.governance.audit import Audit
 from hearth.memory.directory import local_channel
@@ -66,13 +67,15 @@ async def test_a_cut_off_tail_still_shows_after_the_log_has_grown_again(memory, 
     await write(memory, 5)
     (hearth.folder / "kept.json").write_text(await hearth.ok("audit", "checkpoint"))
     await execute(database_url, "DELETE FROM audit WHERE id > 3")
-    await write(memory, 5)
-    assert "cut off or replaced" in (await verified(memory)).problem
+    with pytest.raises(HearthError, match="no longer has its last checkpoint"):
+        await write(memory, 5)
+    for _ in range(2):
+        assert "cut off after row 3" in (await hearth.run("audit", "verify"))[1]
 
     [saved] = (hearth.folder / "home/audit").glob("checkpoint-*")
     saved.unlink()
     assert "no checkpoint" in await hearth.ok("audit", "verify")
-    assert (await hearth.run("audit", "verify", "--checkpoint", "kept.json"))[0] == 1
+    assert "cut off or replaced" in (await hearth.run("audit", "verify", "--checkpoint", "kept.json"))[1]
 
 
 async def test_writers_wait_on_nobody_and_a_late_commit_joins_the_chain(memory):
@@ -134,7 +137,7 @@ async def test_a_reply_is_audited_by_the_platforms_ids_and_without_text(world, p
         "shown": [fact.id],
         "cited": [fact.id],
         "check": "can_ask",
-        "path": [f"person:{alice} is present of channel:1"],
+        "path": [f"person:{alice} is present of channel:1", "channel:1 is home of memory:1"],
     }
     logged = capsys.readouterr().err
     assert [json.loads(line)["event"] for line in logged.splitlines()].count("reply") == 1

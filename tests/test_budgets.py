@@ -115,6 +115,44 @@ async def test_a_small_cap_still_buys_a_short_answer(world, platform, model, cap
     assert cap / 2 < await world.spent() <= cap
 
 
+@on_slack
+async def test_a_call_that_breaks_off_before_its_first_word_is_not_free(world, model, channel):
+    model.script([0.1, ConnectionError], "PONG")
+    await world.ask(channel)
+    assert await world.spent() > 4000
+
+
+@on_slack
+async def test_an_interrupted_answer_is_charged_and_on_the_record(world, model, channel):
+    model.reply = [asyncio.Event()]
+    await world.start_asking(channel, "@hearth ping")
+    await world.stop()
+    [row] = await world.audited("budget.cut_off")
+    assert (row["tokens"], row["channel"], row["actor"]) == (await world.spent(), channel, "U0ALICE")
+
+
+@on_slack
+async def test_a_request_that_is_merely_too_large_uses_up_no_warning(world, platform, model):
+    channel = await platform.channel()
+    for _ in range(30):
+        await platform.say(channel, "much was said " * 30, deliver=False)
+    await world.start(daily_tokens=6000)
+    assert "A smaller request may still fit" in (await world.ask(channel, "@hearth catch me up"))[0]
+    await world.hearth.parts.governance.budgets.tidy()
+    assert await world.sql("SELECT key FROM notices UNION SELECT key FROM told") == []
+
+
+@on_slack
+async def test_fixing_a_typo_is_not_a_second_question(world, platform, model, channel):
+    await world.sql("INSERT INTO limits VALUES ('person:*', 'minute', 'questions', 1)")
+    model.reply = [go_on := asyncio.Event(), "PONG"]
+    question = await world.start_asking(channel, "@hearth pign")
+    await platform.edit(question, "@hearth ping")
+    await until(lambda: world.sql("SELECT FROM entries WHERE revision > 0"))
+    go_on.set()
+    assert await world.answered(question) == ["PONG"]
+
+
 async def test_admins_are_warned_once_at_eighty_percent(world, platform, model):
     platform.speed, channel = 20, await platform.channel()
     await world.start(daily_tokens=30_000)

@@ -100,7 +100,7 @@ def random_model(chance):
     return "\n".join(lines) + "\n"
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 5))])
 async def test_the_shipped_model_over_postgres_agrees_with_the_real_engine(memory, seed):
     """With the other seeds, 10,000 checks."""
     facts, questions = random_world(language.parse(SHIPPED), random.Random(seed), 2000)

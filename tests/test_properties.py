@@ -38,7 +38,7 @@ async def everything_readable(memory, scope, name, chance):
     return [entry.text for entry in found], [entry.text for entry in home] + exported
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 4))])
 async def test_no_read_returns_anything_from_outside_its_scope(memory, seed):
     chance, names, grants, crossed = random.Random(seed), [f"room{n}" for n in range(4)], defaultdict(set), 0
     await memory.embedder.load()

@@ -67,3 +67,11 @@ class ModelFailed(HearthError):
     def __init__(self, error: Exception) -> None:
         _, self.may_pass, cause, fix = next(kind for kind in KINDS if isinstance(error, kind[0]))
         super().__init__(cause, fix)
+
+
+def caused_by(error: BaseException | None, *kinds: type[BaseException]) -> bool:
+    for _ in range(12):
+        if error is None or isinstance(error, kinds):
+            break
+        error = error.__cause__ or error.__context__
+    return isinstance(error, kinds)

@@ -6,6 +6,8 @@ from collections.abc import AsyncGenerator, Iterator
 from contextlib import asynccontextmanager
 from typing import Any
 
+import aiohttp
+import httpx2
 from pydantic_ai import BinaryContent, RunContext
 from pydantic_ai.exceptions import ModelAPIError, UserError
 from pydantic_ai.messages import (
@@ -20,12 +22,15 @@ from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
+from hearth.agent.failures import caused_by
 from hearth.agent.prompt import BYTES_PER_TOKEN
 from hearth.governance.limits import Tariff
 from hearth.governance.meter import Meter
 
 FRAMING = 24  # tokens that a chat template may put around a part
 IMAGE_TOKENS = 40_000  # gpt-4o-mini, the dearest in tokens, takes 37,000 for the largest image that hearth sends
+GATEWAY_TIMEOUTS = (504, 524)
+NEVER_CONNECTED = (aiohttp.ClientConnectorError, httpx2.ConnectError, httpx2.ConnectTimeout)
 
 
 class Watch:
@@ -74,8 +79,8 @@ class MeteredModel(WrapperModel):
             async with super().request_stream(messages, settings, model_request_parameters, run_context) as stream:
                 opened = True
                 yield stream
-        except ModelAPIError:
-            if not opened:  # turned away at the door; a call that broke off later keeps its reservation
+        except ModelAPIError as error:
+            if not opened and _was_turned_away(error):
                 charge.used(0, 0)
             raise
         self._watch.stop()
@@ -88,6 +93,12 @@ class MeteredModel(WrapperModel):
                 estimated=not (usage.input_tokens and usage.output_tokens),
                 answerer=response.model_name or "",
             )
+
+
+def _was_turned_away(error: ModelAPIError) -> bool:
+    """Any other call may have been worked on, even if no word of it came."""
+    status = getattr(error, "status_code", None) or 0
+    return (status >= 400 and status not in GATEWAY_TIMEOUTS) or caused_by(error, *NEVER_CONNECTED)
 
 
 def _most_tokens(messages: list[ModelMessage], parameters: ModelRequestParameters | None = None) -> int:

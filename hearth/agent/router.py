@@ -11,6 +11,7 @@ import httpx2
 import openai
 import yaml
 
+from hearth.agent.failures import caused_by
 from hearth.errors import HearthError
 from hearth.governance.limits import Price, Tariff
 from hearth.litellm_setup import listed_price, litellm
@@ -28,7 +29,7 @@ class RouterTransport(httpx2.AsyncBaseTransport):
         try:
             chunks = await self._router.acompletion(**json.loads(request.content))
         except Exception as error:  # besides API errors, the Router raises ValueError and others
-            if _never_connected(error):
+            if caused_by(error, OSError, openai.APIConnectionError):  # LiteLLM reports it as a server error
                 raise httpx2.ConnectError("LiteLLM could not connect", request=request) from error
             headers = getattr(error, "litellm_response_headers", None) or {}
             retry_after = {name: value for name, value in headers.items() if name.lower() == "retry-after"}
@@ -56,15 +57,6 @@ class _Events(httpx2.AsyncByteStream):
 def _error_body(error: Exception) -> dict[str, object]:
     too_long = isinstance(error, litellm.exceptions.ContextWindowExceededError)
     return {"error": {"message": str(error), "code": "context_length_exceeded" if too_long else None}}
-
-
-def _never_connected(error: BaseException | None) -> bool:
-    """LiteLLM reports a refused connection as a server error; the truth is further down the chain."""
-    for _ in range(12):
-        if error is None or isinstance(error, OSError | openai.APIConnectionError):
-            break
-        error = error.__cause__ or error.__context__
-    return isinstance(error, OSError | openai.APIConnectionError)
 
 
 def tariff_of(settings: Settings) -> Tariff:

@@ -132,7 +132,7 @@ class Approving:
         asked = await recall.by_id(self._database, turn.duty.scope, [approval.question_id])
         if not (asked and approval.steps):
             return Answer(f"I ran `{approval.tool}`, but what I was working from has since changed.", "interrupted")
-        turn.steps = approval.steps
+        turn.steps, turn.meter.is_new_question = approval.steps, False
         turn.access, turn.meter.person = await self._as_requester(turn, asked[0]), asked[0].author_id
         return Resumed(asked[0])
 

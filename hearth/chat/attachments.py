@@ -122,6 +122,7 @@ class Attachments:
                     problem = unreadable.cause
                 finally:
                     if meter.charges:
+                        await meter.settle(self._database)
                         await self._governance.audit.record(
                             self._database,
                             "file.describe",

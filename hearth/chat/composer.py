@@ -61,7 +61,7 @@ class Composer:
     async def compose(self, turn: Turn, show: Callable[[Answer], None]) -> Answer:
         """A failure or a refusal becomes an answer that says so."""
         try:
-            await turn.require("can_ask")
+            await turn.admit()
             answer = await self._commands.run(turn)
             if not isinstance(answer, Answer):
                 answer = await self._answer(turn, answer.question if isinstance(answer, Resumed) else None, show)

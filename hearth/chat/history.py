@@ -87,6 +87,9 @@ class History:
     async def _round(self) -> None:
         """Read every channel, the liveliest first, a few at a time."""
         listed = {channel.id: channel for channel in await patiently(self._adapter.channels)}
+        for channel in listed.values():
+            if self._adapter.serves(Place(channel)):
+                await self._directory.observe(channel, surely=True)
         channels = {channel.id: channel for channel in await self._directory.channels(self._adapter.platform)} | listed
         under_way: set[asyncio.Task[None]] = set()
         for channel in channels.values():

@@ -18,6 +18,7 @@ from hearth.concurrency import backoff
 from hearth.events import (
     SELF_MENTION,
     Channel,
+    ChannelChanged,
     ChannelIdChanged,
     Connected,
     Event,
@@ -100,14 +101,15 @@ class Intake:
                 await self._press(event)
             case ChannelIdChanged():
                 await self._directory.change_id(event.platform, event.old_id, event.new_id)
-            case Joined() if self._adapter.serves(Place(event.channel)):
-                self._history.notice(event.channel, joined=True)
+            case Joined() | ChannelChanged() if self._adapter.serves(Place(event.channel)):
+                await self._directory.observe(event.channel, surely=True)
+                self._history.notice(event.channel, joined=isinstance(event, Joined))
             case Connected():
                 log.info("platform.connected", platform=event.platform)
                 self._history.mind_the_gap()
 
     async def _save(self, message: Message) -> None:
-        scope = await self._directory.scope(message.channel)
+        scope = await self._directory.observe(message.channel)
         prepared = await store.prepare(self._directory, scope, [entry_of(message, live=True)])
         if duties.is_owed_after_edit(message, self._stale_after):
             async with self._database.transaction() as transaction:

@@ -14,6 +14,7 @@ NOT_PRIVILEGED = "Guests, and channels shared with another organisation, get no 
 REASONS = {
     "can_approve": "Only the person who asked, an admin or one of this channel's approvers may decide that.",
     "can_manage": "Only an admin or one of this channel's managers may change that.",
+    "can_erase_others": "Only an admin can have me forget what others said.",
     "can_share": "A private channel's memory can be shared by its members, and a public one's by an admin. "
     "Guests cannot share any, and a direct message is never shared.",
     "can_stop_sharing": "Only a member of this workspace may end that.",
@@ -34,6 +35,8 @@ async def over_budget(database: Database, turn: Turn, spent: BudgetSpent) -> Ans
     """The channel hears it once. After that each person who asks hears it once, in private."""
     channel, question, limit = turn.duty.scope.channel, turn.duty.question, spent.limit
     told = f"I could not answer. {spent} Commands such as `help` still work. {await _whom_to_ask(database, turn)}"
+    if not spent.is_exhausted:
+        return Answer(f"I could not answer. {spent} A smaller request may still fit.", "over_budget")
     is_personal = limit.account.startswith("person:")
     new_to_them = await notices.is_news(database, f"{limit.key} {channel} {question.author_id}", question.key)
     new_to_all = (

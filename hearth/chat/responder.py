@@ -86,6 +86,7 @@ class Responder:
         self._roster.meet(duty.place.channel, asker)
         rewrites = await duties.count_rewrite(self._database, duty) if duty.resumed else 0
         async with self._governance.budgets.meter(duty.scope, "reply", asker) as meter:
+            meter.is_new_question = not duty.resumed
             turn = Turn(duty, meter, Access(self._governance.policy, duty.scope, asker), self._roster, self._directory)
             draft = Draft(self._database, self._adapter, self._pacing, turn, strays, self._composer.fit_to_show)
             try:

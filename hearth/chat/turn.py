@@ -9,7 +9,7 @@ from hearth.events import Channel
 from hearth.governance.access import Access
 from hearth.governance.fga.evaluator import Fact, Verdict
 from hearth.governance.meter import Meter
-from hearth.governance.policy import Scope
+from hearth.governance.policy import Denied, Scope
 from hearth.memory.directory import Directory
 from hearth.memory.recall import Remembered
 from hearth.storage.database import Queries
@@ -44,6 +44,17 @@ class Turn:
         """Raises Denied."""
         self.verdict = await self.access.require(relation, target, *given)
         return self.verdict
+
+    async def admit(self) -> None:
+        """Raises Denied. The shipped model lets anyone ask without a role, but an operator's own may not."""
+        verdict, workspace = await self.access.may_ask(), self.duty.scope.workspace
+        rests_on = verdict.path or [want for way in verdict.wants for want in way]
+        if any(isinstance(one, Fact) and one.object == workspace for one in rests_on):
+            await self.roster.confirm(self.duty.place.channel, self.access.person_id, afresh=False)
+            verdict = await self.access.may_ask()
+        self.verdict = verdict
+        if not verdict:
+            raise Denied(verdict)
 
     async def confirm_role(self) -> None:
         """Before anything that only some may do."""

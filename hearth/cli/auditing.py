@@ -44,9 +44,9 @@ def _moment(written: str | None, *, is_end: bool) -> datetime | None:
         return datetime.now(UTC) - timedelta(**{SPANS[ago[2]]: int(ago[1])})
     with suppress(ValueError, OverflowError):
         return datetime.combine(date.fromisoformat(written.strip()), time(), UTC) + timedelta(days=is_end)
-    with suppress(ValueError):
+    with suppress(ValueError, OverflowError):
         moment = datetime.fromisoformat(written.strip().upper())
-        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     raise HearthError(f"{written!r} is not a time.", "Write it like 2027-01-31, 2027-01-31T09:00 or 7d.")
 
 

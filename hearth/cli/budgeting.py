@@ -98,7 +98,8 @@ def set_limits(target: Target, written: Amounts) -> None:
                 if amount is None
                 else Standing(account, period, unit, amount)
             )
-            say(f"{name}: {limit}")
+            is_default = amount is None and (account[:9], period, unit) == ("workspace", "day", "tokens")
+            say(f"{name}: {limit}" + f". HEARTH_DAILY_TOKENS is {settings.daily_tokens:,}." * is_default)
 
     with_governance(job)
 
@@ -185,5 +186,7 @@ def set_price(model: str | None, input_usd: str, output_usd: str) -> None:
             detail = {"model": name, "input": float(each_in), "output": float(each_out)}
             await governance.audit.record(transaction, "budget.price", None, OPERATOR, None, None, **detail)
         say(f"{name} costs {quantity(each_in, 'usd')} in and {quantity(each_out, 'usd')} out, for a million tokens.")
+        if name not in (settings.model, settings.embedding_model):
+            say(f"hearth: Neither HEARTH_MODEL nor HEARTH_EMBEDDING_MODEL is {name} here.", aside=True)
 
     with_governance(job)

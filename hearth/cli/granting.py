@@ -52,7 +52,11 @@ def change(words: list[str], *, giving: bool, yes: bool) -> None:
             raise HearthError("That was not granted.", "`hearth policy list` shows what is.")
         for line in dict.fromkeys(await grants.in_words(database, map(str, facts if giving else changed))):
             say(f"{'Granted' if giving else 'Revoked'}: {line}.")
-        if giving and action in ("read", "use") and await tuples.on(database, facts[0].subject, "external"):
+        if (
+            giving
+            and action in ("read", "use")
+            and await tuples.on(database, facts[0].subject.partition("#")[0], "external")
+        ):
             say(f"{who} is shared with another organisation, so this holds only for those who are `trusted` there.")
 
     with_governance(job)
@@ -69,7 +73,7 @@ async def _sharing(database: Database, who: str, where: str, *, giving: bool, ye
         say(f"{where} is {read.kind}. Answers from its memory in {who} would be seen by {audience}.")
         if not yes and not (sys.stdin.isatty() and typer.confirm("Go ahead?")):
             raise HearthError("Nothing was granted.", "--yes goes ahead without asking.")
-    return read, [grants.sharing(reader, source, read.kind)]
+    return read, [grants.sharing(reader, source, reader_kind=reading.kind, source_kind=read.kind)]
 
 
 async def _role(database: Database, who: str, role: str, where: str) -> tuple[Channel | None, list[Fact]]:
@@ -136,7 +140,8 @@ async def _questions(governance: Governance, settings: Settings, who: str, actio
         and not who.startswith("@")
         and (who.startswith("#") or await Directory(database).for_operator(who))
     ):
-        return [Fact((await channel_called(database, who))[1].channel, "shared_with", scope.memory)]
+        _, reader = await channel_called(database, who)
+        return [Fact(reader.channel, "home" if reader == scope else "shared_with", scope.memory)]
     actions = {name: kind for kind in ("channel", "memory") for name in model[kind] if name.startswith("can_")}
     if (kind := actions.get(f"can_{action}")) is None:
         known = ", ".join(name.removeprefix("can_").replace("_", "-") for name in actions)

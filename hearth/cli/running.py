@@ -58,7 +58,9 @@ def _chat(settings: Settings, adapter: LocalAdapter, listener: socket.socket | N
         elsewhere = [found for found in await directory.for_operator(name) if found[0].platform != LOCAL]
         for channel, source in [only_one(name, elsewhere)] if named and elsewhere else elsewhere:
             reader = await directory.scope(adapter.channel)
-            facts = [grants.sharing(reader, source, channel.kind)] if named else grants.any_sharing(reader, source)
+            facts = grants.any_sharing(reader, source)
+            if named:
+                facts = [grants.sharing(reader, source, reader_kind="public", source_kind=channel.kind)]
             async with governance.database.transaction() as transaction:
                 await grants.change(transaction, governance.audit, facts, channel, OPERATOR, giving=named)
 

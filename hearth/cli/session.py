@@ -27,7 +27,8 @@ def with_governance(job: Callable[[Governance, Settings], Awaitable[None]]) -> N
     async def run() -> None:
         async with open_database(settings) as database, open_governance(database, settings) as governance:
             await apply_retention(database, governance.audit)  # no server may have run since it was due
-            await job(governance, settings)
+            async with governance.budgets.for_a_command():
+                await job(governance, settings)
 
     settings = read(Settings)
     logs.configure("error")

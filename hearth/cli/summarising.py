@@ -24,7 +24,7 @@ def summarise(channel: str, yes: bool) -> None:
         raise HearthError("Summarising needs a model.", "Set HEARTH_MODEL.")
 
     async def job() -> None:
-        async with open_parts(settings) as parts:
+        async with open_parts(settings) as parts, parts.governance.budgets.for_a_command():
             found, scope = await Directory(parts.database).one_for_operator(channel)
             count, size = await summary.history_size(parts.database, scope)
             tokens = (size + count * LINE_OVERHEAD) // BYTES_PER_TOKEN

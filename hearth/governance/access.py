@@ -8,7 +8,8 @@ from hearth.governance.policy import Denied, Policy, Scope
 
 # An SQL condition, so that the reply path can learn in passing that a channel has nothing but its own memory.
 HAS_GRANTS = """EXISTS (
-    SELECT FROM tuples WHERE subject = 'channel:' || CAST(:channel AS bigint)
+    SELECT FROM tuples
+    WHERE subject IN ('channel:' || CAST(:channel AS bigint), 'channel:' || :channel || '#while_private')
       AND relation IN ('reader', 'reader_while_public', 'granted'))"""
 
 
@@ -31,6 +32,12 @@ class Access:
         """The target is the channel, unless another is named."""
         question = Fact(self.person, relation, target or self.home.channel)
         return (await self.policy.check([question], [Fact(self.person, "present", self.home.channel), *given]))[0]
+
+    async def may_ask(self) -> Verdict:
+        """Any answer may draw on the channel's own memory."""
+        questions = [Fact(self.person, "can_ask", self.home.channel), Fact(self.person, "can_read", self.home.memory)]
+        asking, reading = await self.policy.check(questions, [Fact(self.person, "present", self.home.channel)])
+        return asking and reading and asking._replace(path=tuple(dict.fromkeys(asking.path + reading.path)))
 
     async def require(self, relation: str, target: str | None = None, *given: Fact) -> Verdict:
         if verdict := await self.may(relation, target, *given):

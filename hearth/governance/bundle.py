@@ -4,12 +4,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
+from hearth.errors import HearthError
 from hearth.governance import chain
 from hearth.governance.audit import Audit
 from hearth.governance.budget import Budgets
 from hearth.governance.policy import Policy
 from hearth.settings import Settings
-from hearth.storage.database import Database, DatabaseDown
+from hearth.storage.database import Database
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,6 @@ async def open_governance(database: Database, settings: Settings) -> AsyncIterat
         yield Governance(database, policy, budgets, audit)
     finally:
         await policy.close()
-        with suppress(DatabaseDown):  # the next process does it
+        with suppress(HearthError, OSError):  # a server does it, or says why it cannot
             await budgets.tidy()
             await chain.extend(database, audit)

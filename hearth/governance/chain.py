@@ -7,7 +7,7 @@ the one before, and saves the chain's head outside the database. Each key has a 
 import asyncio
 import json
 from collections.abc import Iterable
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -79,8 +79,11 @@ async def head(queries: Queries, key: Key) -> Checkpoint:
 
 
 async def extend(database: Database, audit: Audit) -> None:
-    key = audit.key
+    """Raises HearthError if the chain has lost its tail. Going on would cover the traces."""
+    key, path = audit.key, audit.folder / f"checkpoint-{audit.key.id}.json"
     while await database.run(UNLINKED, key=key.id, limit=1):
+        if path.exists() and not await Checkpoint.read(path).holds(database):
+            raise HearthError("The audit log no longer has its last checkpoint.", "Run `hearth audit verify`.")
         async with database.transaction() as transaction:
             await transaction.run(ONE_AT_A_TIME)
             last = await head(transaction, key)
@@ -88,26 +91,21 @@ async def extend(database: Database, audit: Audit) -> None:
             for row in rows:
                 links.append(link := _link(key, link, row.id, row.signature))
             await transaction.run(LINK, after=last.position, ids=[row.id for row in rows], links=links)
-        await _save(database, audit, Checkpoint(key.id, last.position + len(rows), link.hex()))
+        await asyncio.to_thread(write_whole, path, str(Checkpoint(key.id, last.position + len(rows), link.hex())))
         if len(rows) < BATCH:
             return
 
 
 async def keep_extending(database: Database, audit: Audit) -> None:
     while True:
-        with suppress(DatabaseDown):
+        try:
             await extend(database, audit)
+        except DatabaseDown:
+            pass
+        except (HearthError, OSError) as error:
+            log.error("audit.not_linked", error=error)
+            await asyncio.sleep(60)
         await asyncio.sleep(1)
-
-
-async def _save(database: Database, audit: Audit, checkpoint: Checkpoint) -> None:
-    path = audit.folder / f"checkpoint-{checkpoint.key}.json"
-    try:
-        if path.exists() and not await Checkpoint.read(path).holds(database):
-            raise HearthError("The audit log no longer has its last checkpoint.", "Run `hearth audit verify`.")
-        await asyncio.to_thread(write_whole, path, str(checkpoint))
-    except (HearthError, OSError) as error:  # the old checkpoint stays, since it is the evidence
-        log.error("audit.checkpoint_not_saved", error=error)
 
 
 def _link(key: Key, before: bytes, row_id: int, signature: bytes) -> bytes:

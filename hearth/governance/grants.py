@@ -28,6 +28,8 @@ NAMES = text("""
 _NAME = re.compile(r"\b(person|channel|memory|workspace|tool):([\w%.~*-]+)(?<!\.)(?:#(\w+))?")
 
 _PHRASES = {
+    r"(\S+)#while_private": r"\1 (while it is private)",
+    r"\S+ is while_private of (\S+)": r"\1 is private",
     r"\w+:\* is external of (\S+)": r"\1 is shared with another organisation",
     r"\w+:\* is (\w+) of (\S+)": r"\2 is \1",
     r"(\S+) is workspace of (\S+)": r"\2 is in \1",
@@ -38,12 +40,16 @@ _PHRASES = {
 }
 
 
-def sharing(reader: Scope, source: Scope, kind: str) -> Fact:
-    return Fact(reader.channel, "reader_while_public" if kind == "public" else "reader", source.memory)
+def sharing(reader: Scope, source: Scope, *, reader_kind: str, source_kind: str) -> Fact:
+    """It holds for as long as the audience that was agreed to does."""
+    if source_kind == "public":
+        return Fact(reader.channel, "reader_while_public", source.memory)
+    return Fact(reader.channel + "#while_private" * (reader_kind != "public"), "reader", source.memory)
 
 
 def any_sharing(reader: Scope, source: Scope) -> list[Fact]:
-    return [Fact(reader.channel, relation, source.memory) for relation in READERS]
+    kinds = [("public", "public"), ("public", "private"), ("private", "private")]
+    return [sharing(reader, source, reader_kind=one, source_kind=other) for one, other in kinds]
 
 
 async def change(

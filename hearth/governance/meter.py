@@ -2,7 +2,7 @@
 
 import asyncio
 import uuid
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -14,10 +14,11 @@ from hearth.concurrency import KeyedLimit
 from hearth.errors import HearthError
 from hearth.governance import tuples
 from hearth.governance.limits import Price, Standing, Tariff, today
-from hearth.governance.policy import Scope
+from hearth.governance.policy import NOWHERE, Scope
 from hearth.storage.database import Database, Queries
 
 LEAST_OUTPUT = 48  # tokens; fewer would not make a sentence
+LEAST_REQUEST = 1600  # tokens; with less room than this, hardly a question fits
 ASK_AGAIN = 0.03  # seconds
 # Embedding a large import must not leave nothing for answers.
 SHARES = {"embedding": Decimal("0.8")}
@@ -46,7 +47,7 @@ SETTLE = text(f"""
             CAST(:ids AS uuid[]), CAST(:tokens AS bigint[]), CAST(:costs AS numeric[]), CAST(:states AS text[])
         ) AS given (id, tokens, cost, state)
         WHERE c.id = ANY(:ids) AND c.id = given.id AND c.state = 'open' RETURNING c.*
-    ) {ADD_TO_SPEND}
+    ) {ADD_TO_SPEND} RETURNING 1
 """)
 
 
@@ -60,6 +61,7 @@ class BudgetSpent(HearthError):
         )
         self.limit = limit
         self.room = room  # the most tokens of input that would still fit
+        self.is_exhausted = room < LEAST_REQUEST  # and it is not only this request that is too large
 
 
 class Unpriced(HearthError):
@@ -94,23 +96,27 @@ class Till:
 
     database: Database
     daily_tokens: int
+    close_orphans: Callable[[], Awaitable[None]]
     owner: int | None = None  # see storage.presence
     waiting: KeyedLimit = field(default_factory=KeyedLimit)
 
 
-async def settle(queries: Queries, charges: Sequence[Charge]) -> None:
-    """Settling twice changes nothing."""
-    if charges:
-        ids, tokens, costs, states = zip(*((c.id, c.tokens, c.cost, c.state) for c in charges), strict=True)
-        await queries.run(SETTLE, ids=ids, tokens=tokens, costs=costs, states=states)
+async def settle(queries: Queries, charges: Sequence[Charge]) -> bool:
+    """False if none was open: settling twice changes nothing."""
+    if not charges:
+        return False
+    ids, tokens, costs, states = zip(*((c.id, c.tokens, c.cost, c.state) for c in charges), strict=True)
+    return bool(await queries.run(SETTLE, ids=ids, tokens=tokens, costs=costs, states=states))
 
 
 class Meter:
     """Made by `Budgets.meter`."""
 
     def __init__(self, till: Till, scope: Scope, purpose: str, person: str | None, accounts: Sequence[str]) -> None:
-        self._till, self._scope, self._purpose, self._others = till, scope, purpose, accounts
+        self._till, self._scope, self.purpose, self._others = till, scope, purpose, accounts
         self.person = person  # who pays
+        self.is_new_question = False  # then its first call counts toward the person's rate
+        self.is_recorded = False
         self.charges: list[Charge] = []
         self.unsettled: list[Charge] = []
         self.stopped_by: Standing | None = None
@@ -119,7 +125,8 @@ class Meter:
     @property
     def accounts(self) -> list[str]:
         person = [tuples.person(self.person)] if self.person else []
-        return [self._scope.workspace, self._scope.channel, *person, *self._others]
+        channel = [self._scope.channel] * (self._scope != NOWHERE)
+        return [self._scope.workspace, *channel, *person, *self._others]
 
     @property
     def tokens(self) -> int:
@@ -127,6 +134,7 @@ class Meter:
 
     def record(self) -> dict[str, object]:
         """For the audit log."""
+        self.is_recorded = True
         costs = [charge.cost for charge in self.charges]
         marks = sorted({charge.state for charge in self.charges} - {"settled"})
         return {
@@ -148,6 +156,7 @@ class Meter:
                     break
                 if is_next:
                     await asyncio.sleep(ASK_AGAIN)
+                    await self._till.close_orphans()
                 else:  # one waiter keeps asking, and the others queue behind it
                     await queue.enter_async_context(self._till.waiting(row.account))
                     is_next = True
@@ -155,25 +164,27 @@ class Meter:
             self.unsettled.remove(charge)
             if row.outcome == "unpriced":
                 raise Unpriced(tariff.model)
-            self.stopped_by = Standing(row.account, row.period, row.unit, row.amount, row.spent)
-            raise BudgetSpent(self.stopped_by, row.room)
+            spent = BudgetSpent(Standing(row.account, row.period, row.unit, row.amount, row.spent), row.room)
+            self.stopped_by = spent.limit if spent.is_exhausted else None
+            raise spent
         charge.price = None if row.input_price is None else Price(row.input_price, row.output_price)
         charge.used(input_tokens, row.output)
         charge.most_output, charge.state = row.output, "cut_off"
         self.shortened = row.output < output_tokens
         self.charges.append(charge)
+        self.stopped_by = None
         return charge
 
     def _request(self, charge: Charge, input_tokens: int, output_tokens: int) -> dict[str, object]:
-        listed, is_question = charge.tariff.dearest, self._purpose == "reply" and not self.charges
+        listed, is_question = charge.tariff.dearest, self.is_new_question and not self.charges
         return {
             "id": charge.id,
             "accounts": self.accounts,
             "today": today(),
             "daily_tokens": self._till.daily_tokens,
-            "share": SHARES.get(self._purpose, 1),
+            "share": SHARES.get(self.purpose, 1),
             "asker": tuples.person(self.person) if self.person and is_question else None,
-            "purpose": self._purpose,
+            "purpose": self.purpose,
             "model": charge.tariff.model,
             "owner": self._till.owner,
             "input": input_tokens,

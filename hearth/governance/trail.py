@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlalchemy import text
 
+from hearth.errors import HearthError
 from hearth.events import Place
 from hearth.governance.audit import SIGNED
 from hearth.storage.database import Database, Queries
@@ -57,4 +58,9 @@ async def last_answer(queries: Queries, place: Place, outcomes: list[str]) -> Li
 def _line(row: Any) -> Line:
     row_id, at, *fields, detail = row
     line = dict(zip(COLUMNS, [row_id, at.isoformat(), *fields, None, None, None], strict=True))
-    return {**line, **json.loads(detail)}
+    try:
+        return {**line, **json.loads(detail)}
+    except (ValueError, TypeError):
+        raise HearthError(
+            f"Row {row_id} of the audit log is not as hearth wrote it.", "Run `hearth audit verify`."
+        ) from None

@@ -20,7 +20,10 @@ REMOVE = text(f"""
       AND (t.subject, t.relation, t.object) = (gone.subject, gone.relation, gone.object) RETURNING 1
 """)
 ON = text("SELECT subject, relation, object FROM tuples WHERE object = :object AND relation = ANY(:relations)")
-OF = text("SELECT subject, relation, object FROM tuples WHERE subject = :subject AND relation = ANY(:relations)")
+OF = text("""
+    SELECT subject, relation, object FROM tuples
+    WHERE subject IN (:subject, :subject || '#while_private') AND relation = ANY(:relations)
+""")
 
 
 def person(platform_id: str) -> str:

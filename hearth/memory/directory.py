@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Row, text
+from sqlalchemy import Row, TextClause, text
 
 from hearth.errors import HearthError
 from hearth.events import Channel, Person
@@ -51,6 +51,7 @@ CHANGE_ID = text("""
       AND NOT EXISTS (SELECT FROM channels WHERE platform = :platform AND external_id = :new)
 """)
 FIND_CHANNEL = text(f"{CHANNELS} WHERE c.platform = :platform AND c.external_id = :id")
+FIND_LIVE = text(f"{FIND_CHANNEL.text} AND w.external_id = :workspace AND NOT c.imported")
 BY_KEY = text(f"{CHANNELS} WHERE c.id = ANY(:keys)")
 IN_WORKSPACE = text(f"{CHANNELS} WHERE c.workspace_id = :workspace AND c.kind <> 'direct' AND NOT c.imported")
 SAME_ID = text(f"""
@@ -93,11 +94,21 @@ class Directory:
         self._people: dict[str, tuple[Person, int]] = {}
 
     async def scope(self, channel: Channel) -> Scope:
+        """What is stored of a known channel stays: this description may have waited in a queue."""
         known = self._channels.get((channel.platform, channel.id))
-        if known and known[0] == channel:
-            return known[1]
+        return known[1] if known else await self._load(channel, SAME_ID if self._importing else FIND_LIVE)
+
+    async def observe(self, channel: Channel, *, surely: bool = False) -> Scope:
+        """For a description that has just come from the platform. `surely` writes it even if it is nothing new here."""
+        known = self._channels.get((channel.platform, channel.id))
+        if channel.name is None or (known and known[0] == channel and not surely):  # nameless, it is not described yet
+            return await self.scope(channel)
+        return await self._load(channel, None)
+
+    async def _load(self, channel: Channel, lookup: TextClause | None) -> Scope:
         key = {"platform": channel.platform, "id": channel.id}
-        rows = await self._database.run(SAME_ID, **key) if self._importing else []
+        rows = [] if lookup is None else await self._database.run(lookup, **key, workspace=channel.workspace)
+        stored = channel_from(rows[0]) if rows else channel
         if not rows:
             await self._database.run(ADOPT_IMPORTED, **key)
             rows = await self._database.run(
@@ -111,7 +122,7 @@ class Directory:
                 imported=self._importing,
             )
         scope = policy.within_channel(rows[0].id, rows[0].workspace_id)
-        self._channels[channel.platform, channel.id] = channel, scope
+        self._channels[channel.platform, channel.id] = stored, scope
         return scope
 
     async def find(self, platform: str, channel_id: str) -> tuple[Channel, Scope] | None:

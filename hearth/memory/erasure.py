@@ -33,6 +33,7 @@ CONTAINING = text(f"""
       AND (CAST(:person AS text) IS NULL OR p.external_id = :person)
     ORDER BY m.sent_at DESC, m.id DESC LIMIT :limit
 """)
+BY_OTHERS = text(f"{ENTRIES} WHERE m.id = ANY(:keys) AND p.external_id <> :person LIMIT 1")
 SAID_BY = "channel_id = :channel AND NOT deleted AND author_id = (SELECT id FROM people WHERE external_id = :person)"
 COUNT_SAID = text(f"SELECT count(*) FROM entries WHERE {SAID_BY} AND kind <> 'passage'")
 FORGET_SAID = text(f"""
@@ -94,6 +95,10 @@ async def containing(queries: Queries, scope: Scope, words: str, person: str | N
         return []
     rows = await queries.run(CONTAINING, channel=scope.channel_id, terms=wanted, person=person, limit=limit)
     return [remembered_from(row) for row in rows]
+
+
+async def any_by_others(queries: Queries, keys: list[int], person: str) -> bool:
+    return bool(await queries.run(BY_OTHERS, keys=keys, person=person))
 
 
 async def count_said(queries: Queries, scope: Scope, person: str) -> int:

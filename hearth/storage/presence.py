@@ -6,7 +6,8 @@ after ten silent seconds if its machine vanishes. So work is taken over at once,
 
 import asyncio
 import secrets
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
 from typing import Any
 
 from sqlalchemy import text
@@ -15,6 +16,7 @@ from hearth.concurrency import until_first_ends
 from hearth.storage.database import Database, DatabaseDown, Queries
 
 ANNOUNCE = text("SELECT pg_advisory_lock(:owner), set_config('idle_session_timeout', '10s', false)")
+HOLD = text("SELECT pg_advisory_lock(:owner)")
 PING = text("SELECT 1")
 # An SQL condition on a row with an `owner` column.
 OWNER_IS_GONE = "pg_try_advisory_xact_lock_shared(owner)"
@@ -26,6 +28,14 @@ async def while_present(database: Database, work: Callable[[int], Coroutine[Any,
     async with database.session() as session:
         await session.run(ANNOUNCE, owner=owner)
         await until_first_ends(work(owner), _keep_alive(session))
+
+
+@asynccontextmanager
+async def held(database: Database) -> AsyncIterator[int]:
+    """For a command, which has no work for others to take over, and so need not prove that it is alive."""
+    async with database.session() as session:
+        await session.run(HOLD, owner=(owner := secrets.randbits(63)))
+        yield owner
 
 
 async def _keep_alive(session: Queries) -> None:

@@ -146,7 +146,7 @@ async def test_an_answer_that_goes_stale_takes_its_draft_with_it(world, platform
     await world.sql("UPDATE inbox SET received_at = received_at - interval '2 days'")
     await world.start()
     assert await world.answered(question) == []
-    assert await world.value("SELECT action FROM audit") == "reply.undelivered"
+    assert await world.value("SELECT action FROM audit WHERE action LIKE 'reply%'") == "reply.undelivered"
 
 
 @pytest.mark.timeout(0)  # its timer would go off too

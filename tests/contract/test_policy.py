@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from importlib.resources import files
 
 import pytest
 
@@ -11,11 +12,14 @@ from tests.fakes.openfga import FakeOpenFga
 from tests.fakes.slack import FakeSlack
 from tests.harness import until
 
-ON_SLACK = [pytest.param(FakeSlack, False, id="slack"), pytest.param(FakeSlack, True, id="slack-openfga")]
+ON_SLACK = [
+    pytest.param(FakeSlack, False, id="slack"),
+    pytest.param(FakeSlack, True, id="slack-openfga", marks=pytest.mark.slow),
+]
 NAMES = "platform", "openfga"
 everywhere = pytest.mark.parametrize(NAMES, [*ON_SLACK, pytest.param(FakeDiscord, False, id="discord")], indirect=True)
 on_slack = pytest.mark.parametrize(NAMES, ON_SLACK, indirect=True)
-with_a_server = pytest.mark.parametrize(NAMES, ON_SLACK[1:], indirect=True)
+with_a_server = pytest.mark.parametrize(NAMES, [(FakeSlack, True)], indirect=True, ids=["slack-openfga"])
 ASKED = "@hearth where is the vault?"
 
 
@@ -130,13 +134,49 @@ async def test_a_channel_shared_with_another_organisation_gets_no_shared_memory(
     assert await read_for(world, rooms["support"], "outsider") == {"support"}
 
 
-@on_slack
-async def test_a_grant_of_a_public_channel_lapses_when_it_is_made_private(world, platform, rooms):
+@everywhere
+async def test_a_grant_of_a_public_channel_lapses_when_it_is_made_private(world, platform, model, rooms):
+    """Nobody speaks there afterwards, and work that was queued before does not undo it."""
     await world.grant(rooms["support"], "reader_while_public", memory=rooms["docs"])
     assert await read_for(world, rooms["support"]) == {"support", "docs"}
-    platform.channels[rooms["docs"]]["is_private"] = True
-    await world.settle(rooms["docs"])
+    model.script([go_on := asyncio.Event(), "PONG"], "PONG")
+    slow = await world.start_asking(rooms["docs"], "@hearth slowly", requests=2)
+    await world.stored(queued := await platform.say(rooms["docs"], "@hearth budget", thread=slow))
+    await platform.convert(rooms["docs"], "private")
+    await until(lambda: world.sql("SELECT FROM channels WHERE name = 'docs' AND kind = 'private'"))
+    go_on.set()
+    await world.answered(queued)
     assert await read_for(world, rooms["support"]) == {"support"}
+
+
+@everywhere
+async def test_a_private_channels_memory_does_not_follow_its_reader_into_public(world, platform, hearth, rooms):
+    await world.stored(await platform.say(leads := await platform.channel("private", "leads"), "hello"))
+    assert "Nothing was granted" in (await hearth.run("policy", "grant", "leads", "read", "board"))[2]
+    await hearth.ok("policy", "grant", "leads", "read", "board", "--yes")
+    assert await read_for(world, leads) == {"board"}
+    await platform.convert(leads, "public")
+    await world.settle(leads)
+    assert await read_for(world, leads) == set()
+    await hearth.ok("policy", "revoke", "leads", "read", "board")
+
+
+@on_slack
+@pytest.mark.parametrize("role", ["admin", None])
+async def test_erasing_others_words_takes_the_role_when_it_is_confirmed(world, platform, rooms, role):
+    await world.answered(asked := await platform.say(rooms["docs"], "@hearth forget the vault", "admin"))
+    await platform.set_role("admin", role, deliver=False)
+    await world.ask(rooms["docs"], "@hearth yes", user="admin", thread=asked)
+    assert await read_for(world, rooms["docs"]) == (set() if role else {"docs"})
+
+
+@pytest.mark.parametrize(NAMES, [(FakeDiscord, False)], indirect=True, ids=["discord"])
+async def test_an_operators_own_model_decides_reading_by_confirmed_roles(world, platform, openfga, tmp_path):
+    shipped = files("hearth_config").joinpath("model.fga").read_text()
+    (tmp_path / "own.fga").write_text(shipped.replace("can_read: inside", "can_read: colleague"))
+    channel = await platform.channel()
+    await world.start(policy_model="own.fga")
+    assert [await world.ask(channel, user=name) for name in ("alice", "guest")] == [["PONG"], []]
 
 
 @on_slack

@@ -54,6 +54,12 @@ def user(name):
     }
 
 
+def hiding(guild, members):
+    allowed = [(BOT_ROLE, 0), *((user_id(name), 1) for name in members)]
+    hidden = {"id": guild, "type": 0, "allow": "0", "deny": str(VIEW)}
+    return [hidden, *({"id": one, "type": kind, "allow": str(VIEW), "deny": "0"} for one, kind in allowed)]
+
+
 class FakeDiscord(FakePlatform):
     name = "discord"
     limit = 2000
@@ -123,11 +129,7 @@ class FakeDiscord(FakePlatform):
         channel = {"id": channel_id, "type": TYPES[kind], "name": name or f"room-{len(self.channels)}", "position": 0}
         self.channels[channel_id] = channel
         if kind == "private":
-            hidden = {"id": guild, "type": 0, "allow": "0", "deny": str(VIEW)}
-            channel["permission_overwrites"] = [hidden, {"id": BOT_ROLE, "type": 0, "allow": str(VIEW), "deny": "0"}]
-            channel["permission_overwrites"] += [
-                {"id": user_id(name), "type": 1, "allow": str(VIEW), "deny": "0"} for name in members
-            ]
+            channel["permission_overwrites"] = hiding(guild, members)
         if parent:
             state = {"archived": False, "auto_archive_duration": 1440, "archive_timestamp": self._now()}
             channel |= {"parent_id": parent, "owner_id": "1", "message_count": 0, "member_count": 1}
@@ -150,6 +152,10 @@ class FakeDiscord(FakePlatform):
         overwrites[:] = [one for one in overwrites if one["id"] != user_id(name)]
         if deliver:
             await self.emit("CHANNEL_UPDATE", self.channels[channel])
+
+    async def convert(self, channel, kind):
+        self.channels[channel]["permission_overwrites"] = hiding(HOME, ["alice"]) * (kind == "private")
+        await self.emit("CHANNEL_UPDATE", self.channels[channel])
 
     async def set_role(self, name, role, deliver=True):
         """Without the members intent, nothing announces it."""

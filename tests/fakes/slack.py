@@ -110,6 +110,10 @@ class FakeSlack(FakePlatform):
         if deliver:
             await self.emit({"type": "user_change", "user": self._user(name)})
 
+    async def convert(self, channel, kind):
+        self.channels[channel]["is_private"] = kind == "private"
+        await self.say(channel, f"made this channel {kind}", "admin", subtype=f"channel_convert_to_{kind}")
+
     async def share_externally(self, channel):
         self.channels[channel]["is_ext_shared"] = True
         await self.emit({"type": "channel_shared", "channel": channel, "connected_team_id": "T0OTHER"})

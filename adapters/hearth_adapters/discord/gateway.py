@@ -10,7 +10,7 @@ import structlog
 
 from hearth.chat.adapter import PlatformError, Receive, Refused, patiently
 from hearth.concurrency import KeyedLimit
-from hearth.events import Connected, Joined, MessagesDeleted, Person, Place, PlaceDeleted, Pressed
+from hearth.events import ChannelChanged, Connected, Joined, MessagesDeleted, Person, Place, PlaceDeleted, Pressed
 from hearth_adapters.discord import parser
 from hearth_adapters.discord.access import Access
 from hearth_adapters.discord.api import RETRIES, call
@@ -59,8 +59,13 @@ class Gateway(discord.Client):
 
     async def on_guild_channel_update(self, before: discord.abc.GuildChannel, after: discord.abc.GuildChannel) -> None:
         opened = parser.permissions(after).read_message_history and not parser.permissions(before).read_message_history
-        if opened and (place := parser.place_of(after)):
-            await self.receive(Joined(place.channel))
+        if (place := parser.place_of(after)) and (opened or place != parser.place_of(before)):
+            async with self._turn(after.id):
+                await self.receive((Joined if opened else ChannelChanged)(place.channel))
+
+    async def on_guild_role_update(self, before: discord.Role, after: discord.Role) -> None:
+        if after.is_default() and before.permissions != after.permissions:  # any channel may have become private
+            await self.receive(Connected("discord"))
 
     async def on_message(self, message: discord.Message) -> None:
         if message.author == self.user:

@@ -10,6 +10,7 @@ from hearth.chat.adapter import PlatformError, Refused, Unconfirmed, patiently
 from hearth.concurrency import cancel
 from hearth.events import (
     Channel,
+    ChannelChanged,
     ChannelIdChanged,
     Event,
     FileDeleted,
@@ -91,6 +92,11 @@ class Parser:
                 if edited and str(event.get("ts", "")).startswith(str(edited.get("ts")).split(".")[0]):
                     edited = {"ts": event["ts"]}  # finer than the whole seconds of `edited`
                 return [*await self._live(event, {**changed, "edited": edited})]
+            case {"subtype": "channel_convert_to_private" | "channel_convert_to_public", "channel": str(channel)}:
+                await self.channels.learn([channel], LIVE_PATIENCE)
+                described = self.channels.known.setdefault(channel, {"name": channel})
+                described["is_private"] = event["subtype"].endswith("private")
+                return [ChannelChanged(self.channel(channel))]
             case {"type": "message" | "app_mention", "channel": str()}:
                 return [*await self._live(event, event)]
             case {"type": "member_joined_channel", "user": self._me.user_id, "channel": str(channel)}:
@@ -135,7 +141,7 @@ class Parser:
 
     async def _live(self, event: Json, payload: Json) -> list[Message]:
         await self.channels.learn([event["channel"]], LIVE_PATIENCE)
-        if event.get("channel_type") == "group":  # no event says that a channel has been made private
+        if event.get("channel_type") == "group":  # its notice may have gone to another process
             self.channels.known.get(event["channel"], {})["is_private"] = True
         return await self.messages(self.channel(event["channel"]), [payload], LIVE_PATIENCE)
 

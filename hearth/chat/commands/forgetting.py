@@ -7,7 +7,7 @@ from hearth.agent.answer import Answer
 from hearth.chat.commands import confirming
 from hearth.chat.commands.grammar import parse
 from hearth.chat.turn import Turn
-from hearth.governance.audit import Audit
+from hearth.governance.bundle import Governance
 from hearth.memory import erasure
 from hearth.memory.recall import Remembered
 from hearth.storage.database import Database, Queries
@@ -53,9 +53,11 @@ async def propose(database: Database, turn: Turn, words: str) -> Answer:
     return replace(answer, effect=confirming.ask(duty, "forget", keys))
 
 
-async def confirm(audit: Audit, turn: Turn, pending: confirming.Pending, numbers: str) -> Answer:
+async def confirm(governance: Governance, turn: Turn, pending: confirming.Pending, numbers: str) -> Answer:
     duty, keys, picked = turn.duty, pending.keys, [int(number) for number in re.findall(r"\d+", numbers)]
-    verdict = await turn.require("can_write", duty.scope.memory)
+    if of_others := await erasure.any_by_others(governance.database, keys or [], duty.question.author_id):
+        await turn.confirm_role()
+    verdict = await turn.require("can_erase_others" if of_others else "can_write", duty.scope.memory)
     if any(not 1 <= number <= len(keys or ()) for number in picked):
         return Answer("That number is not in the list, so I forgot nothing.", "refused")
     asker, request = duty.question.author_id, parse(pending.text)
@@ -72,7 +74,9 @@ async def confirm(audit: Audit, turn: Turn, pending: confirming.Pending, numbers
                 echoes = await erasure.commands_containing(transaction, duty.scope, words, asker)
                 spent = [one.key for one in echoes if not _tells(one) and one.key != duty.question.key]
                 await erasure.forget(transaction, duty.scope, spent)
-        await audit.record(transaction, "memory.forget", duty.place, asker, duty.question.id, verdict, entries=gone)
+        await governance.audit.record(
+            transaction, "memory.forget", duty.place, asker, duty.question.id, verdict, entries=gone
+        )
 
     return Answer(
         "Forgotten. What the chat itself shows is unchanged: delete it there too if need be.", "forgot", effect=erase

@@ -32,7 +32,7 @@ async def settings(governance: Governance, turn: Turn) -> Answer:
         **{name.capitalize(): escape(value or "") for name, value in (await guidance.get(database, scope)).items()},
         "Tools for you": ", ".join(tools),
         "Other channels that I read for you": ", ".join(escape(f"#{c.name or c.id}") for c in turn.elsewhere.values()),
-        "Channels that may read this one": str(len({fact.subject for fact in readers}) or ""),
+        "Channels that may read this one": str(len({tuples.id_in(fact.subject) for fact in readers}) or ""),
     }
     return Answer(
         "\n".join(f"- **{name}:** {' '.join(value.split()) or 'none'}" for name, value in lines.items()), "settings"

@@ -101,5 +101,5 @@ class Commands:
             said = f"That request has expired, so {nothing}. Ask again." if agreed else f"{nothing}."
             return Answer(said, "cancelled", effect=confirming.settle(duty))
         if pending.command == "share" and pending.keys:
-            return await sharing.confirm(self._governance, turn, pending.keys[0])
-        return await forgetting.confirm(self._governance.audit, turn, pending, numbers)
+            return await sharing.confirm(self._governance, turn, *pending.keys)
+        return await forgetting.confirm(self._governance, turn, pending, numbers)

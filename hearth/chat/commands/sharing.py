@@ -27,18 +27,25 @@ async def propose(governance: Governance, turn: Turn, name: str) -> Answer:
         f"Those answers are seen by {who}."
     )
     return Answer(
-        said, "asked", notes=[f"{confirming.HOW} to go ahead."], effect=confirming.ask(turn.duty, "share", found)
+        said,
+        "asked",
+        notes=[f"{confirming.HOW} to go ahead."],
+        effect=confirming.ask(turn.duty, "share", [found[0], int(reader.kind == "public")]),
     )
 
 
-async def confirm(governance: Governance, turn: Turn, reader_id: int) -> Answer:
+async def confirm(governance: Governance, turn: Turn, reader_id: int, was_public: int) -> Answer:
     await turn.confirm_role()
     await turn.require("can_share")
     if (reader := (await _visible(turn)).get(reader_id)) is None:
         return UNKNOWN
+    if reader.kind == "public" and not was_public:
+        return Answer("That channel has been made public since you asked, so I shared nothing.", "refused")
     duty, name = turn.duty, _name(reader)
     turn.effects.append(confirming.settle(duty))
-    fact = grants.sharing(_scope(turn, reader_id), duty.scope, duty.place.channel.kind)
+    fact = grants.sharing(
+        _scope(turn, reader_id), duty.scope, reader_kind=reader.kind, source_kind=duty.place.channel.kind
+    )
     said = f"{name} may now read this channel's memory. Say `stop sharing with` {name} to end that."
     return Answer(said, "shared", effect=_change(governance, turn, [fact], giving=True))
 

@@ -133,7 +133,8 @@ STATEMENTS = [
         person text,
         request_id bigint NOT NULL REFERENCES entries,
         command text NOT NULL,
-        keys bigint[],  -- the entries, or NULL for all that the person said here; or the channel to share with
+        -- The entries, or NULL for all that the person said here. Or the channel to share with, and 1 if it is public.
+        keys bigint[],
         expires_at timestamptz NOT NULL,
         PRIMARY KEY (channel_id, thread, person)
     )""",

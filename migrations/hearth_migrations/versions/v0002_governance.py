@@ -43,11 +43,13 @@ POLICY = [
         channel text := 'channel:' || NEW.id;
         memory text := 'memory:' || NEW.id;
     BEGIN
-        DELETE FROM tuples WHERE object IN (channel, memory) AND relation IN ('workspace', 'public', 'direct');
+        DELETE FROM tuples
+        WHERE object IN (channel, memory) AND relation IN ('workspace', 'public', 'direct', 'while_private');
         INSERT INTO tuples SELECT object, relation, subject FROM (VALUES
             (channel, 'workspace', 'workspace:' || NEW.workspace_id, true),
             (memory, 'home', channel, TG_OP = 'INSERT'),
             (channel, NEW.kind, 'person:*', NEW.kind <> 'private'),
+            (channel, 'while_private', channel, NEW.kind <> 'public'),
             (memory, 'public', 'channel:*', NEW.kind = 'public')
         ) AS facts (object, relation, subject, holds) WHERE holds;
         RETURN NULL;
