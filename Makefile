@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # Tests mostly wait on timers and sockets, so more workers than cores pays off.
-PYTEST := $(BIN)/pytest -q -n 4
+PYTEST := $(BIN)/pytest -q -n 6 --dist worksteal
 
 .PHONY: run test test-slow test-all lint constraints
 
