@@ -59,6 +59,7 @@ async def test_it_recovers_from_kill_9_and_leaves_no_process_behind(commands, pl
     assert postgres_processes(home) == []
 
 
+@pytest.mark.slow
 async def test_commands_that_start_together_share_one_server(commands):
     runs = await asyncio.gather(*(commands.run("chat", typed=f"/say fact number {n}\nhelp\n") for n in range(3)))
     assert [(code, out.count("Here is what I can do"), err) for code, out, err in runs] == [(0, 1, "")] * 3

@@ -26,7 +26,7 @@ def openai_at(url):
     return {"model": "openai/fake", "api_base": f"{url}/v1", "api_key": KEY}
 
 
-@pytest.fixture(params=["direct", "litellm"])
+@pytest.fixture(params=["direct", pytest.param("litellm", marks=pytest.mark.slow)])
 async def start(request, world, model, tmp_path):
     """Starts hearth on one route, and returns a channel."""
 

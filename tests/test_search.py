@@ -113,6 +113,7 @@ async def test_hearths_own_answers_are_not_evidence(memory):
     assert await memory.find("when is the launch?") == ["the launch is on Friday"]
 
 
+@pytest.mark.slow
 async def test_a_small_channel_is_searched_as_if_it_were_alone(memory):
     await memory.add(*noise(30), "the launch is on Friday", "my puppy is ill")
     await memory.embed()

@@ -25,7 +25,10 @@ log = structlog.get_logger()
 
 BATCH = 5000
 ONE_AT_A_TIME = text("SELECT pg_advisory_xact_lock(hashtext('hearth'), hashtext('audit'))")
-UNLINKED = text("SELECT id, signature FROM audit WHERE key_id = :key AND position IS NULL ORDER BY id LIMIT :limit")
+# Ordered as the index is, or Postgres would walk the whole log by id.
+UNLINKED = text("""
+    SELECT id, signature FROM audit WHERE key_id = :key AND position IS NULL ORDER BY position, id LIMIT :limit
+""")
 HEAD = text("""
     SELECT position, link FROM audit WHERE key_id = :key AND position IS NOT NULL ORDER BY position DESC LIMIT 1
 """)
@@ -33,7 +36,7 @@ LINK_AT = text("SELECT link FROM audit WHERE key_id = :key AND position = :posit
 LINK = text("""
     UPDATE audit SET (position, link) = (:after + given.number, given.link)
     FROM unnest(CAST(:ids AS bigint[]), CAST(:links AS bytea[])) WITH ORDINALITY AS given (id, link, number)
-    WHERE audit.id = given.id
+    WHERE audit.id BETWEEN given.id AND given.id  -- an equality could be planned as a scan of the whole log
 """)
 ROWS = text(f"SELECT id, key_id, position, link, signature, {SIGNED} FROM audit ORDER BY key_id, position, id")
 COPIED = text("SELECT max(id) FROM audit GROUP BY signature HAVING count(*) > 1 ORDER BY 1 LIMIT 1")

@@ -126,6 +126,7 @@ async def test_a_platform_that_cannot_be_read_for_a_while_costs_a_resumed_answer
 
 
 @on_slack  # where reading is scarce
+@pytest.mark.slow
 async def test_resuming_answers_that_had_posted_nothing_reads_no_thread(world, platform, model, channel):
     platform.speed = 20
     model.reply = [asyncio.Event()]

@@ -71,14 +71,17 @@ def fits(model: Model, fact: Fact) -> bool:
 class Evaluator:
     def __init__(self, model: Model, facts: Iterable[Fact]) -> None:
         self._model = model
+        self._verdicts: dict[Fact, Verdict] = {}
         self._subjects: dict[tuple[str, str], list[str]] = defaultdict(list)
         for fact in facts:
             if fits(model, fact):
                 self._subjects[fact.object, fact.relation].append(fact.subject)
 
     def check(self, question: Fact) -> Verdict:
-        rule = self._model.get(kind_of(question.object), {}).get(question.relation)
-        return self._apply(rule, question) if rule else denial(question, question)
+        if question not in self._verdicts:
+            rule = self._model.get(kind_of(question.object), {}).get(question.relation)
+            self._verdicts[question] = self._apply(rule, question) if rule else denial(question, question)
+        return self._verdicts[question]
 
     def _apply(self, rule: Rule, question: Fact) -> Verdict:
         who, _, what = question
@@ -86,7 +89,7 @@ class Evaluator:
             case Direct():
                 return self._direct(question)
             case Implied(other):
-                return _any(question, [self.check(Fact(who, other, what))])
+                return Verdict(question, *self.check(Fact(who, other, what))[1:])
             case Inherited(other, link):
                 parents = self._subjects[what, link]
                 ways = [self._through(Fact(parent, link, what), Fact(who, other, parent)) for parent in parents]
