@@ -40,8 +40,9 @@ async def test_the_statements_before_a_post_are_few(world, platform, channel):
         await world.ask(channel)
     finally:
         event.remove(Engine, "before_cursor_execute", note)
-    # Two for each copy of the mention; the claim, check, context, search and reservation; and five to commit.
-    assert 12 <= len(statements) <= 14
+    # Two for each copy of the mention; the claim, context, search and reservation; and five to commit.
+    # Policy's one query goes past SQLAlchemy, and is not counted.
+    assert 11 <= len(statements) <= 13
 
 
 def test_each_promise_in_the_docs_names_a_test_that_exists():

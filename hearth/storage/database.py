@@ -60,6 +60,17 @@ class Database:
         async with _outages(), self._autocommit.connect() as connection:
             return await Transaction(connection).run(statement, **values)
 
+    async def fetch(self, query: str, *values: object) -> Sequence[Sequence[Any]]:
+        """Straight through asyncpg, with its $1 parameters. For a short query SQLAlchemy's part would be the larger."""
+        async with _outages(), self.engine.connect() as connection:
+            driver: Any = (await connection.get_raw_connection()).driver_connection
+            try:
+                rows: Sequence[Sequence[Any]] = await driver.fetch(query, *values)
+            except DRIVER_ERRORS:
+                await connection.invalidate()  # the pool did not see it fail
+                raise
+        return rows
+
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:
         async with _outages(), self.engine.begin() as connection:
