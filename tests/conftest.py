@@ -28,6 +28,15 @@ for name in list(os.environ):
         del os.environ[name]
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The quick run takes the whole contract on Slack, and its first part on Discord."""
+    for item in items:
+        on_discord = hasattr(item, "callspec") and item.callspec.params.get("platform") is FakeDiscord
+        if on_discord and item.path.parent.name == "contract" and item.path.name != "test_mentions.py":
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(autouse=True)
 def _in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

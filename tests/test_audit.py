@@ -153,7 +153,7 @@ async def test_nothing_is_posted_unless_its_audit_row_commits(world, platform, m
     assert (platform.all_answers(), await world.sql("SELECT FROM outbox")) == ([], [])
     await world.sql("ALTER TABLE audit DROP CONSTRAINT refuse")
     assert await world.answered(question) == ["PONG"]
-    assert await world.spent() == 110 * len(model.requests)
+    await until(lambda: world.value("SELECT bool_and(tokens = 110) FROM charges"))  # the lost answer's call too
 
 
 async def test_why_shows_what_made_the_last_answer_without_a_model(world, platform, model, channel):

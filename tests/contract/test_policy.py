@@ -17,9 +17,7 @@ ON_SLACK = [
     pytest.param(FakeSlack, True, id="slack-openfga", marks=pytest.mark.slow),
 ]
 NAMES = "platform", "openfga"
-everywhere = pytest.mark.parametrize(
-    NAMES, [*ON_SLACK, pytest.param(FakeDiscord, False, id="discord", marks=pytest.mark.slow)], indirect=True
-)
+everywhere = pytest.mark.parametrize(NAMES, [*ON_SLACK, pytest.param(FakeDiscord, False, id="discord")], indirect=True)
 on_slack = pytest.mark.parametrize(NAMES, ON_SLACK, indirect=True)
 with_a_server = pytest.mark.parametrize(NAMES, [(FakeSlack, True)], indirect=True, ids=["slack-openfga"])
 ASKED = "@hearth where is the vault?"
