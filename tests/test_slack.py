@@ -114,6 +114,8 @@ async def test_a_shared_channels_file_is_looked_up(world, platform, channel):
 async def test_many_slow_answers_leave_enough_edits_to_finish_them_all(world, platform, model):
     channels = [await platform.channel() for _ in range(30)]
     await world.start()
+    for channel in channels:
+        await world.caught_up(channel)
     model.reply = [step for _ in range(6) for step in ("word ", 1)] + ["end"]
     questions = [await platform.say(channels[number % 30], "@hearth go on") for number in range(60)]
     answers = [await world.answered(question, 40) for question in questions]

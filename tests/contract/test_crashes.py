@@ -66,7 +66,7 @@ async def recording_the_post(world):
 # Each step, with the model calls that it ends up costing.
 STEPS = {
     "storing the message": (lambda world: blocked_at(world, "entries"), 1),
-    "reserving tokens": (lambda world: blocked_at(world, "spend"), 1),
+    "reserving tokens": (lambda world: blocked_at(world, "charges"), 1),
     "calling the model": (calling_the_model, 2),
     "streaming": (streaming, 2),
     "committing the answer": (lambda world: blocked_at(world, "audit"), 2),
