@@ -21,13 +21,13 @@ from tests import forked
 
 async def until(condition, seconds=20):
     """Wait for a condition, and return its value. The limit is for a hung test, not a measure of speed."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.01
     while True:
         value = condition()
         if value := await value if inspect.isawaitable(value) else value:
             return value
         assert time.monotonic() < deadline, f"never came true: {inspect.getsource(condition).strip()}"
-        await asyncio.sleep(0.01)
+        await asyncio.sleep(pause := min(0.08, pause * 2))  # many conditions open a connection to Postgres
 
 
 def free_port():
