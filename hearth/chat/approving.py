@@ -103,8 +103,8 @@ class Approving:
             return decided
 
         if not approve:
-            turn.effects += [partial(settle, "denied"), partial(approvals.clear, approval=approval)]
-            return Answer(f"Understood. I did not run `{approval.tool}`.", "cancelled")
+            turn.effects.append(partial(settle, "denied"))
+            return await self._resume(turn, replace(approval, state="denied"))
         access = await self._as_requester(turn, asked[0])
         tools = await self._toolbox.available(self._database, [approval.tool])
         allowed = await access.may_use(approval.tool)

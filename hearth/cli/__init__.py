@@ -3,12 +3,12 @@
 import io
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from hearth.cli import governing, memory
-from hearth.cli.options import AsJson, Yes
+from hearth.cli.options import AsJson, Format, Output, Yes, export_format
 from hearth.errors import HearthError
 from hearth.plugins import platforms
 
@@ -85,17 +85,14 @@ def import_(
 @app.command()
 def export(
     channel: Annotated[str | None, typer.Option(help="Only this channel.")] = None,
-    form: Annotated[
-        Literal["jsonl", "csv"] | None, typer.Option("--format", help="jsonl, or as --output ends.")
-    ] = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="Instead of standard output.")] = None,
+    form: Format = None,
+    output: Output = None,
     as_json: AsJson = False,
 ) -> None:
     """Write out what hearth remembers. JSON Lines import again, whole."""
     from hearth.cli import transfer
 
-    is_csv = form == "csv" or (form is None and not as_json and output is not None and output.suffix.lower() == ".csv")
-    transfer.export(channel, is_csv, output)
+    transfer.export(channel, export_format(form, output, as_json) == "csv", output)
 
 
 @app.command()

@@ -10,7 +10,7 @@ from hearth.cli.naming import channel_called, person_called
 from hearth.cli.session import say, say_json, with_governance
 from hearth.errors import HearthError
 from hearth.events import Channel
-from hearth.governance import grants, limits, tuples
+from hearth.governance import limits, tuples
 from hearth.governance.audit import OPERATOR
 from hearth.governance.bundle import Governance
 from hearth.governance.limits import Period, Price, Standing, Tariff, Unit, quantity
@@ -77,7 +77,7 @@ def set_limits(target: Target, written: Amounts) -> None:
     async def job(governance: Governance, settings: Settings) -> None:
         database = governance.database
         account, channel = await target.account(database)
-        [name] = await _names(database, [account := account or "workspace:*"])
+        [name] = await limits.names(database, [account := account or "workspace:*"])
         if any(unit == "usd" and amount is not None for (_, unit), amount in amounts.items()):
             for tariff in await _tariffs(settings):
                 if await limits.price_of(database, tariff) is None:
@@ -116,11 +116,6 @@ async def _tariffs(settings: Settings) -> list[Tariff]:
     return tariffs
 
 
-async def _names(database: Database, accounts: list[str]) -> list[str]:
-    general = [re.sub(r"(\w+):\*", r"each \1", one.replace("ambient:", "ambient mode in channel:")) for one in accounts]
-    return await grants.in_words(database, general)
-
-
 def show(target: Target, as_json: bool) -> None:
     async def job(governance: Governance, settings: Settings) -> None:
         database = governance.database
@@ -135,7 +130,7 @@ def show(target: Target, as_json: bool) -> None:
         applying: dict[str, list[Standing]] = {one: [] for one in [*(key[0] for key in defaults), *accounts]}
         for limit in [*defaults.values(), *await limits.standing(database, accounts, settings.daily_tokens)]:
             applying[limit.account].append(limit)
-        for account, name in zip(applying, await _names(database, list(applying)), strict=True):
+        for account, name in zip(applying, await limits.names(database, list(applying)), strict=True):
             _show(account, name, spend.get(account, {}), applying[account], as_json)
 
     with_governance(job)

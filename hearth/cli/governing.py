@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from hearth.cli.options import AsJson, InChannel, MaybeChannel, Yes
+from hearth.cli.options import AsJson, Format, InChannel, MaybeChannel, Output, Yes, export_format
 
 policy = typer.Typer(help="Grant, revoke and explain who may do what.", no_args_is_help=True)
 budget = typer.Typer(help="Set and see limits on what models may cost.", no_args_is_help=True)
@@ -137,17 +137,16 @@ def export_rows(
     channel: MaybeChannel = None,
     actor: Actor = None,
     action: Action = None,
-    form: Annotated[
-        Literal["jsonl", "csv"] | None, typer.Option("--format", help="jsonl, or as --output ends.")
-    ] = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="Instead of standard output.")] = None,
+    form: Format = None,
+    output: Output = None,
     as_json: AsJson = False,
 ) -> None:
     """Write out every row that matches."""
     from hearth.cli import auditing
 
-    by_name = "csv" if output and output.suffix.lower() == ".csv" and not as_json else "jsonl"
-    auditing.write(auditing.Asked(since, until, channel, actor, action), form or by_name, output, None)
+    auditing.write(
+        auditing.Asked(since, until, channel, actor, action), export_format(form, output, as_json), output, None
+    )
 
 
 @audit.command()

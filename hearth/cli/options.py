@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Literal
 
 import typer
 
@@ -8,3 +9,9 @@ AsJson = Annotated[bool, typer.Option("--json", help="Write JSON Lines.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 MaybeChannel = Annotated[str | None, typer.Option("--channel", help="A platform's id for a channel, or its name.")]
 InChannel = Annotated[str, typer.Option("--channel", help="A platform's id for a channel, or its name.")]
+Format = Annotated[Literal["jsonl", "csv"] | None, typer.Option("--format", help="jsonl, or as --output ends.")]
+Output = Annotated[Path | None, typer.Option("--output", "-o", help="Instead of standard output.")]
+
+
+def export_format(form: str | None, output: Path | None, as_json: bool) -> str:
+    return form or ("csv" if output and output.suffix.lower() == ".csv" and not as_json else "jsonl")

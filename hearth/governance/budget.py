@@ -8,7 +8,7 @@ import structlog
 from sqlalchemy import text
 
 from hearth.events import Channel
-from hearth.governance import grants, limits, notices, tuples
+from hearth.governance import limits, notices, tuples
 from hearth.governance.audit import HEARTH, Audit
 from hearth.governance.meter import ADD_TO_SPEND, Meter, Till, settle
 from hearth.governance.policy import NOWHERE, Scope
@@ -115,9 +115,7 @@ class Budgets:
             if limit.unit != "questions" and (
                 float(limit.spent) >= WARN_AT * float(limit.amount) or limit.key in stopping
             ):
-                [name] = await grants.in_words(
-                    self._database, [limit.account.replace("ambient:", "ambient mode in channel:")]
-                )
+                [name] = await limits.names(self._database, [limit.account])
                 warning = (
                     f"A budget is nearly spent: {name} has used {limits.quantity(limit.spent, limit.unit)} of {limit}. "
                     f"It resets {limit.resets}, and `hearth budget set` changes it."

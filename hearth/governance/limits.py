@@ -4,6 +4,7 @@ An account is `workspace:ID`, `channel:ID`, `person:ID`, `task:ID` or `ambient:C
 each account of that kind that has none of its own.
 """
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
@@ -12,6 +13,7 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import text
 
+from hearth.governance import grants
 from hearth.storage.database import Queries
 
 Period = Literal["minute", "day", "month"]
@@ -89,6 +91,12 @@ def quantity(amount: Decimal | float, unit: str) -> str:
 
 def today() -> date:
     return datetime.now(UTC).date()
+
+
+async def names(queries: Queries, accounts: Iterable[str]) -> list[str]:
+    """As people would say them."""
+    general = [re.sub(r"(\w+):\*", r"each \1", one.replace("ambient:", "ambient mode in channel:")) for one in accounts]
+    return await grants.in_words(queries, general)
 
 
 async def set_limit(queries: Queries, account: str, period: Period, unit: Unit, amount: Decimal | None) -> None:
