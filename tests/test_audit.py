@@ -173,3 +173,8 @@ async def test_why_shows_what_made_the_last_answer_without_a_model(world, platfo
     await platform.delete(fact)
     assert "launch is on" not in (await world.ask(channel, "@hearth why", thread=question))[-1]
     assert "no answer here yet" in (await world.ask(channel, "@hearth why?"))[0]
+
+
+async def test_a_file_that_cannot_be_written_is_not_blamed_on_the_database(hearth):
+    code, _, error = await hearth.run("audit", "export", "--output", ".")
+    assert (code, "Cannot use .: Is a directory" in error) == (1, True), error
