@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Coroutine, Hashable, Iterable
+from contextlib import suppress
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -15,6 +16,22 @@ class KeyedLimit:
 
     def __call__(self, key: Hashable) -> asyncio.Semaphore:
         return self._semaphores.setdefault(key, asyncio.Semaphore(self._at_once))
+
+
+class Bell:
+    """Wakes one waiter. A ring while it is busy is kept for its next wait."""
+
+    def __init__(self) -> None:
+        self._rung = asyncio.Event()
+
+    def ring(self) -> None:
+        self._rung.set()
+
+    async def wait(self, seconds: float | None) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):  # before Python 3.12, wait_for can swallow a cancellation
+                await self._rung.wait()
+        self._rung.clear()
 
 
 async def cancel(tasks: Iterable[asyncio.Task[Any]]) -> None:

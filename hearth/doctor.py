@@ -20,6 +20,7 @@ from hearth.plugins import Platform, platforms
 from hearth.settings import Settings, read, unknown_names
 from hearth.storage.database import open_database
 from hearth.tools import servers
+from hearth.wiring import reach_temporal
 
 LEAST_FREE_BYTES = 500 * 2**20
 VERSIONS = text("""
@@ -36,7 +37,14 @@ async def examine() -> AsyncIterator[Finding]:
     else:
         for finding in misspelt_settings() or [Finding("settings", "All are valid.")]:
             yield finding
-        own = {"disk": _disk, "database": _database, "policy": _policy, "embeddings": _embeddings, "model": _model}
+        own = {
+            "disk": _disk,
+            "database": _database,
+            "policy": _policy,
+            "embeddings": _embeddings,
+            "model": _model,
+            "temporal": _temporal,
+        }
         checks = {name: partial(check, settings) for name, check in own.items()}
     checks |= {name: partial(_platform, name, platform) for name, platform in platforms().items()}
     for name, check in checks.items():
@@ -119,6 +127,17 @@ async def _model(settings: Settings) -> list[Finding]:
         await governance.audit.record(governance.database, "model.test", None, OPERATOR, None, None, **meter.record())
     route = "directly" if settings.model_base_url else "through LiteLLM"
     return [Finding("model", f"{settings.model} answers, reached {route}.")]
+
+
+async def _temporal(settings: Settings) -> list[Finding]:
+    if not settings.temporal_address:
+        return [Finding("temporal", "The embedded server starts with the first task or routine.")]
+    await reach_temporal(settings.temporal_address, settings)
+    return [
+        Finding(
+            "temporal", f"{settings.temporal_address} answers, and has the namespace {settings.temporal_namespace}."
+        )
+    ]
 
 
 async def _platform(name: str, platform: Platform) -> list[Finding]:

@@ -20,6 +20,10 @@ class Channel:
     kind: Literal["public", "private", "direct"]
     threaded: bool  # whether an answer opens a thread under its question
 
+    @property
+    def title(self) -> str:
+        return "a direct message" if self.kind == "direct" else self.name or self.id
+
 
 @dataclass(frozen=True, slots=True)
 class Place:

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeVar
@@ -28,6 +29,12 @@ def _postgres_url(url: SecretStr) -> SecretStr:
     if scheme not in ("postgres", "postgresql", "postgresql+asyncpg"):
         raise ValueError("it should look like postgresql://USER:PASSWORD@HOST:5432/DATABASE")
     return SecretStr(f"postgresql://{rest}")
+
+
+def _host_and_port(address: str) -> str:
+    if not re.fullmatch(r"(?:[\w.-]+|\[[0-9a-fA-F:]+\]):\d{1,5}", address):
+        raise ValueError("it should be a host and a port, like temporal.example.com:7233")
+    return address
 
 
 def _token(secret: SecretStr) -> SecretStr:
@@ -91,6 +98,19 @@ class Settings(EnvironmentSettings):
     tool_timeout: float = Field(default=60, gt=0, le=3600)
     approval_minutes: float = Field(default=60, gt=0, le=60 * 24 * 30)
 
+    task_steps: int = Field(default=25, ge=2, le=1000)
+    task_minutes: float = Field(default=15, gt=0, le=24 * 60)
+    task_tokens: int = Field(default=300_000, ge=1, le=10**15)
+    task_wait_days: float = Field(default=7, gt=0, le=365)
+    tasks_at_once: int = Field(default=32, ge=0, le=1000)
+    temporal_address: Annotated[str, AfterValidator(_host_and_port)] | None = None
+    temporal_namespace: str = "default"
+    temporal_api_key: Token | None = None
+    temporal_tls: bool = False
+    temporal_tls_ca: FullPath | None = None
+    temporal_tls_cert: FullPath | None = None
+    temporal_tls_key: FullPath | None = None
+
     stale_hours: float = Field(default=24, ge=0.01, le=24 * 365)
     backfill_messages: int = Field(default=2000, ge=1)
 
@@ -100,6 +120,16 @@ class Settings(EnvironmentSettings):
             raise ValueError("HEARTH_MODEL is not set, so hearth cannot tell which model to ask for")
         if self.model_base_url and self.litellm_config:
             raise ValueError("HEARTH_MODEL_BASE_URL and HEARTH_LITELLM_CONFIG are two routes to a model: set only one")
+        return self
+
+    @model_validator(mode="after")
+    def _temporal_settings_agree(self) -> Self:
+        if not self.temporal_address and any(
+            name.startswith("temporal_") for name in self.model_dump(exclude_defaults=True)
+        ):
+            raise ValueError("HEARTH_TEMPORAL_ADDRESS is not set, and the other HEARTH_TEMPORAL settings need it")
+        if bool(self.temporal_tls_cert) != bool(self.temporal_tls_key):
+            raise ValueError("HEARTH_TEMPORAL_TLS_CERT and HEARTH_TEMPORAL_TLS_KEY go together: set both")
         return self
 
     @property

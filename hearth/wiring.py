@@ -19,10 +19,13 @@ from hearth.chat.dispatcher import Dispatcher
 from hearth.chat.history import History
 from hearth.chat.intake import Intake
 from hearth.chat.notifier import Notifier
+from hearth.chat.progress import Pacing
 from hearth.chat.reader import Reader
 from hearth.chat.responder import Responder
 from hearth.chat.roster import Roster
 from hearth.chat.summariser import Summariser
+from hearth.chat.tasks.desk import TaskDesk
+from hearth.chat.tasks.editing import Editor
 from hearth.concurrency import cancel, until_first_ends
 from hearth.documents.converter import Converter
 from hearth.errors import HearthError
@@ -38,8 +41,10 @@ from hearth.plugins import platforms
 from hearth.settings import Settings
 from hearth.storage import presence
 from hearth.storage.database import Database, DatabaseDown, open_database
+from hearth.tasks.stepper import Stepper
 from hearth.tools.toolbox import Toolbox
 from hearth.tools.web import Network
+from hearth_workers.service import Service
 
 if TYPE_CHECKING:
     from hearth.agent.writer import Writer
@@ -51,6 +56,12 @@ FAILED_PLATFORM_REST = 300  # seconds
 
 def configured_adapters() -> list[Adapter]:
     return [adapter for platform in platforms().values() if (adapter := platform.configured_adapter())]
+
+
+async def reach_temporal(address: str, settings: Settings) -> None:
+    from hearth_workers.connection import connect
+
+    await connect(address, settings)
 
 
 @dataclass(frozen=True)
@@ -68,6 +79,7 @@ class Parts:
     summariser: Summariser
     toolbox: Toolbox
     conduct: Conduct
+    stepper: Stepper
 
 
 @asynccontextmanager
@@ -82,17 +94,31 @@ async def open_parts(settings: Settings, network: Network | None = None) -> Asyn
         stack.push_async_callback(toolbox.aclose)
         search = Search(database, embedder)
         answerer: Answerer = Quoter(search)
-        writer = None
+        writer, task_agent = None, None
         if settings.model:
             from hearth.agent.assistant import Assistant  # Pydantic AI takes a second to import
             from hearth.agent.gateway import open_calls
+            from hearth.agent.working import TaskAgent
             from hearth.agent.writer import Writer
 
             calls = await stack.enter_async_context(open_calls(settings))
             answerer, writer = Assistant(calls, search, settings), Writer(calls, settings)
+            task_agent = TaskAgent(calls, settings)
         summariser, conduct = Summariser(governance, writer), Conduct(governance, constitution, writer)
+        stepper = Stepper(settings, governance, search, toolbox, task_agent)
         yield Parts(
-            settings, database, governance, embedder, search, converter, answerer, writer, summariser, toolbox, conduct
+            settings,
+            database,
+            governance,
+            embedder,
+            search,
+            converter,
+            answerer,
+            writer,
+            summariser,
+            toolbox,
+            conduct,
+            stepper,
         )
 
 
@@ -113,17 +139,27 @@ class Pipeline:
         self._notifier = Notifier(governance, directory, adapter)
         approving = Approving(governance, parts.toolbox, has_buttons=adapter.has_buttons)
         commands = Commands(governance, parts.search, parts.writer, approving, settings)
+        desk, pacing = TaskDesk(database, approving, parts.conduct, settings), Pacing(adapter.edits_per_minute)
+        self.editor = Editor(database, adapter, pacing, parts.conduct)
         composer = Composer(
-            governance, history, commands, self._attachments, parts.answerer, parts.toolbox, approving, parts.conduct
+            governance,
+            history,
+            commands,
+            self._attachments,
+            parts.answerer,
+            parts.toolbox,
+            approving,
+            parts.conduct,
+            desk,
         )
         self._responder = Responder(
-            governance, directory, adapter, history, roster, composer, self._notifier.wake, settings
+            governance, directory, adapter, history, roster, composer, pacing, self._notifier.bell.ring, settings
         )
 
     async def listen(self) -> None:
         try:
             beside = self._history.run(), self._attachments.run(), self._roster.run(), self._notifier.run()
-            await until_first_ends(self.adapter.run(self._intake.receive), *beside)
+            await until_first_ends(self.adapter.run(self._intake.receive), self.editor.run(), *beside)
             await self.dispatcher.drain(seconds=5)  # the last answer may be shown but not yet recorded
         finally:
             await cancel(self._responder.tidying)
@@ -137,16 +173,23 @@ class Hearth:
         self.parts = parts
         self._pipelines = [Pipeline(parts, adapter) for adapter in adapters]
         self._failed: set[Pipeline] = set()
+        self._service = Service(parts.settings, parts.database, parts.stepper)
 
     async def run(self) -> None:
         """Serve until cancelled, until an adapter ends, or until every platform has failed."""
         database, audit = self.parts.database, self.parts.governance.audit
         upkeep = self.parts.summariser.run(), keep_applying_retention(database, audit), keep_extending(database, audit)
-        await until_first_ends(self._work(), *upkeep, *map(self._listen, self._pipelines))
+        await until_first_ends(self._work(), self._service.run(), *upkeep, *map(self._listen, self._pipelines))
+
+    async def run_as_worker(self) -> None:
+        chaining = keep_extending(self.parts.database, self.parts.governance.audit)
+        await until_first_ends(self._work(), self._service.run(at_once=True), chaining)
 
     async def drain(self, seconds: float) -> None:
-        """Let answers under way finish. What does not is resumed by the next process."""
-        await asyncio.gather(*(pipeline.dispatcher.drain(seconds) for pipeline in self._pipelines))
+        """Let answers and steps under way finish. What does not is resumed by the next process."""
+        await asyncio.gather(
+            self.parts.stepper.drain(seconds), *(pipeline.dispatcher.drain(seconds) for pipeline in self._pipelines)
+        )
 
     async def readiness(self) -> dict[str, bool]:
         parts = {pipeline.adapter.platform: await pipeline.adapter.is_connected() for pipeline in self._pipelines}
@@ -169,18 +212,29 @@ class Hearth:
             await asyncio.sleep(FAILED_PLATFORM_REST)
             self._failed.remove(pipeline)
 
+    def _hear(self, what: str) -> None:
+        self._service.hear(what)
+        for pipeline in self._pipelines:
+            if bell := {"inbox": pipeline.dispatcher.bell, "checklists": pipeline.editor.bell}.get(what):
+                bell.ring()
+
     async def _work(self) -> None:
         async def shift(owner: int) -> None:
             embedding = keep_embedding(self.parts.database, self.parts.embedder, owner)
             (budgets := self.parts.governance.budgets).answer_to(owner)
+            for what in ("tasks", "routines", "checklists"):  # it may have missed a change
+                self._hear(what)
             await until_first_ends(
-                embedding, budgets.keep_tidy(), *(pipeline.work(owner) for pipeline in self._pipelines)
+                embedding,
+                budgets.keep_tidy(),
+                self.parts.stepper.run(owner),
+                *(pipeline.work(owner) for pipeline in self._pipelines),
             )
 
         reported = float("-inf")
         while True:
             try:
-                await presence.while_present(self.parts.database, shift)
+                await presence.while_present(self.parts.database, shift, self._hear)
             except DatabaseDown as error:
                 if (now := asyncio.get_running_loop().time()) > reported + 30:
                     reported = now

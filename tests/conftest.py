@@ -13,11 +13,13 @@ from hearth.settings import Settings
 from hearth.storage import programs
 from hearth.storage.database import open_database
 from hearth.storage.embedded import EmbeddedPostgres
+from hearth.storage.embedded_temporal import EmbeddedTemporal
 from tests.fakes.discord import FakeDiscord
 from tests.fakes.model import FakeModel
 from tests.fakes.slack import FakeSlack
 from tests.harness import Commands, World
 from tests.memory import Memory
+from tests.office import Office
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -63,6 +65,15 @@ async def postgres(tmp_path_factory):
         yield url
 
 
+@pytest_asyncio.fixture(scope="session", loop_scope="session")
+async def temporal(tmp_path_factory, worker_id):
+    """The address of one server for all test processes. Each database has a task queue of its own."""
+    folder = tmp_path_factory.getbasetemp()
+    folder = folder if worker_id == "master" else folder.parent
+    async with EmbeddedTemporal(folder, await programs.temporal(Settings().cache)).shared() as address:
+        yield address
+
+
 @pytest.fixture
 async def database_url(postgres):
     name = f"test_{uuid.uuid4().hex}"
@@ -101,6 +112,12 @@ async def channel(world):
     await world.start()
     await world.caught_up(channel)
     return channel
+
+
+@pytest.fixture
+async def office(world, temporal):
+    """hearth is started, with Temporal, in one channel."""
+    return await Office(world, temporal).open()
 
 
 @pytest.fixture

@@ -15,6 +15,8 @@ UPKEEP = (
     "* FROM standing",
     "UPDATE approvals",
     "UPDATE notices",
+    "changes > 0",
+    "wake_at IS NOT NULL",
 )
 
 

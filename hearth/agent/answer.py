@@ -1,5 +1,6 @@
 """What an answer is, and the one that needs no model."""
 
+import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
@@ -11,8 +12,16 @@ from hearth.governance.meter import Meter
 from hearth.memory.recall import Remembered
 from hearth.memory.search import Hit, Search
 from hearth.storage.database import Queries
+from hearth.timing.requests import Kind
+from hearth.timing.wish import Wish
 
 FOLLOW_UP_WORDS = 4  # "when?" or "and who owns it?" means little without what came before
+_PROMISE = re.compile(
+    r"\bI(?:['’]ll| will| shall|(?:['’]m| am) going to) (?:\w+ ){0,6}?(?:get back to you|come back|circle back|"
+    r"report back|check back|follow up|let you know|keep you (?:posted|updated)|(?:remind|ping|notify|update) you)\b"
+    r"|\bI(?:['’]ve| have) (?:scheduled|set) (?:a|the|your) (?:reminder|task|routine)\b",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +35,9 @@ class Answer:
     audience: Literal["thread", "asker", "nobody"] = "thread"
     approval: str | None = None  # the code of the approval that it asks for
     detail: Mapping[str, object] = field(default_factory=dict)  # for the audit log
+    mention: str | None = None  # the id of the person whom it notifies
+    file: str | None = None  # the name under which it is attached, if it is long
+    title: str | None = None  # under which search is to find it
 
     @classmethod
     def quoting(cls, markdown: str, outcome: str, entries: Iterable[Remembered]) -> "Answer":
@@ -33,11 +45,28 @@ class Answer:
         return cls(markdown, outcome, sources, [sources.add(entry) for entry in entries])
 
 
+class Handoff(Exception):
+    """The model has the request done in the background: now, or as the wish says."""
+
+    def __init__(self, kind: Kind, wish: Wish | None = None) -> None:
+        super().__init__()
+        self.kind, self.wish = kind, wish
+
+
+def unkept_promises(markdown: str) -> list[str]:
+    """A note for the reader. Scheduling ends the model's turn, so words that it finished have scheduled nothing."""
+    note = "_Nothing is scheduled, so I will not come back to this by myself. Say `task: …` or `remind me …` for that._"
+    return [note] if _PROMISE.search(markdown) else []
+
+
 class Answerer(Protocol):
     name: str | None
 
     async def answer(self, question: Question, meter: Meter, show: Callable[[Answer], None]) -> Answer:
-        """`show` is given the answer so far, each time that it grows. A HearthError says why there is none."""
+        """`show` is given the answer so far, each time that it grows. A HearthError says why there is none.
+
+        Raises Handoff.
+        """
 
 
 async def evidence_for(question: Question, search: Search) -> list[Hit]:

@@ -1,37 +1,33 @@
 """The Pydantic AI agent that answers questions."""
 
-import re
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
-import structlog
 from pydantic_ai import Agent, RunContext
-from pydantic_ai import exceptions as errors
 
-from hearth.agent.answer import Answer, evidence_for
-from hearth.agent.calls import MOST_REQUESTS, Calls, retrying, text_of
+from hearth.agent.answer import Answer, Handoff, evidence_for, unkept_promises
+from hearth.agent.calls import MOST_REQUESTS, Calls, cut_short, text_of
 from hearth.agent.citations import CITATION
-from hearth.agent.prompt import INSTRUCTIONS, Allowance, Question, Transcript, own_notes, write_prompt
-from hearth.agent.tooling import replayed, toolset
-from hearth.governance.meter import BudgetSpent, Meter
+from hearth.agent.plan import WITHOUT_GRANTED, Plan, Planner
+from hearth.agent.prompt import Question, Transcript, write_prompt
+from hearth.agent.tooling import as_notes, replayed, toolset
+from hearth.governance.meter import Meter
 from hearth.memory.search import Hit, Search
 from hearth.settings import Settings
+from hearth.timing.phrases import only_when
 from hearth.tools.use import MOST_CALLS, NeedsApproval
 
-log = structlog.get_logger()
-
 MOST_SEARCHES = MOST_REQUESTS - 2
-LEAST_CONTEXT = 125  # tokens; enough for a question and a message or two
-TOOLS_REST = 3600  # seconds without the tool after a server refused it
-# Servers refuse tools with any of these statuses, and agree on nothing but naming them.
-REFUSING_STATUSES, NAMES_TOOLS = (400, 404, 422, 500, 501), re.compile(r"\btools?\b|tool_choice|function.call", re.I)
+NOT_ALLOWED = "That is not allowed for this question. Answer now, and do not promise to come back."
+WHEN_EXAMPLES = """\
+Nothing was scheduled: `when` was not understood. Write it like "in 2 hours", "tomorrow at 15:00", "2027-03-04 at \
+09:00 Europe/Berlin", "every weekday at 09:00" or "the first Monday of every month at 10:00", or say that you cannot."""
 
 
 @dataclass
 class _Digging:
-    """What the search tool may use. The scope comes with the question: the model cannot name a channel."""
+    """What the tools may use. The scope comes with the question: the model cannot name a channel."""
 
     question: Question
     search: Search
@@ -47,27 +43,25 @@ async def search_channel(context: RunContext[_Digging], query: str) -> str:
     if digging.searches > MOST_SEARCHES:
         return "No searches are left. Answer with what you have."
     hits = await digging.search(await digging.question.scope_now(), query, asking=digging.question.message.key)
-    found = Allowance(digging.tokens).take(digging.transcript.entries_of(hits), 0.5)
-    return digging.transcript.section("search results", found) or "Nothing was found."
+    return digging.transcript.found(hits, digging.tokens)
 
 
-@dataclass
-class _Plan:
-    """How to ask. A failure that asking differently can cure changes it."""
+# Neither takes a brief. The work is always what the person wrote, so text in the channel cannot dictate any.
+async def start_task(context: RunContext[_Digging]) -> str:
+    """Do the request in the background and report back. For work of many steps."""
+    question = context.deps.question
+    if (question.tools and question.tools.steps) or not await question.may_hand_off("task"):
+        return NOT_ALLOWED
+    raise Handoff("task")
 
-    context_tokens: int
-    answer_tokens: int
-    tools: bool
-    granted: bool  # the channel's own tools too
-    frugal: bool = False
 
-    def economise(self) -> bool:
-        """False if there is nothing left to leave out."""
-        if self.context_tokens < LEAST_CONTEXT and not self.tools:
-            return False
-        self.tools &= self.context_tokens >= 4 * LEAST_CONTEXT
-        self.context_tokens, self.frugal = max(LEAST_CONTEXT - 1, self.context_tokens // 2), True
-        return True
+async def schedule(context: RunContext[_Digging], kind: Literal["reminder", "task"], when: str) -> str:
+    """Remind the person, or do the request, later. `when` is English: "in 2 hours", "every Monday at 9am"."""
+    if not await context.deps.question.may_hand_off(kind):
+        return NOT_ALLOWED
+    if (wish := only_when(when)) is None:
+        return WHEN_EXAMPLES
+    raise Handoff(kind, wish)
 
 
 class Assistant:
@@ -75,51 +69,18 @@ class Assistant:
         self.name = settings.model
         self._calls = calls
         self._search = search
-        self._settings = settings
-        self._no_tools_until = 0.0
-        self._tools_have_worked = False
-        self._with_tools = Agent(name="hearth", deps_type=_Digging, tools=[search_channel])
+        self._planner = Planner(settings, economises=True)
+        self._with_tools = Agent(name="hearth", deps_type=_Digging, tools=[search_channel, start_task, schedule])
         self._without_tools = Agent(name="hearth", deps_type=_Digging)
 
     async def answer(self, question: Question, meter: Meter, show: Callable[[Answer], None]) -> Answer:
         hits = await evidence_for(question, self._search)
-        tools = time.monotonic() >= self._no_tools_until
-        plan = _Plan(self._settings.context_tokens, self._settings.answer_tokens, tools, bool(question.tools))
-        while True:
-            try:
-                return await retrying(
-                    lambda: self._ask(question, hits, plan, meter, show), lambda error: self._adapt(plan, error)
-                )
-            except BudgetSpent as spent:
-                if spent.room < len(INSTRUCTIONS) or not plan.economise():
-                    raise
-            except errors.UserError:  # a server's schema that Pydantic AI cannot send
-                if not plan.granted:
-                    raise
-                plan.granted = False
-
-    def _adapt(self, plan: _Plan, error: Exception) -> bool:
-        if isinstance(error, errors.ModelContextWindowExceededError) and plan.context_tokens >= 500:
-            plan.context_tokens //= 2
-            plan.answer_tokens = min(plan.answer_tokens, max(256, plan.answer_tokens // 2))
-            return True
-        if not plan.tools:
-            return False
-        status = getattr(error, "status_code", None)
-        refuses_tools = status in REFUSING_STATUSES and NAMES_TOOLS.search(str(getattr(error, "body", "")))
-        if plan.granted and (refuses_tools or status in (400, 422)):  # they say nothing about other channels' tools
-            log.warning("model.refused_granted_tools", model=self.name, status=status)
-            plan.granted = False
-            return True
-        if refuses_tools and not self._tools_have_worked:
-            log.info("model.takes_no_tools", model=self.name)
-            self._no_tools_until = time.monotonic() + TOOLS_REST
-        misuses_tools = isinstance(error, errors.UsageLimitExceeded | errors.ToolRetriesExceeded)
-        plan.tools = not (refuses_tools or misuses_tools or status in (400, 422))
-        return not plan.tools
+        return await self._planner.ask(
+            lambda plan: self._ask(question, hits, plan, meter, show), granted=bool(question.tools)
+        )
 
     async def _ask(
-        self, question: Question, hits: list[Hit], plan: _Plan, meter: Meter, show: Callable[[Answer], None]
+        self, question: Question, hits: list[Hit], plan: Plan, meter: Meter, show: Callable[[Answer], None]
     ) -> Answer:
         digging = _Digging(question, self._search, Transcript(question.elsewhere), plan.context_tokens)
         sources, use = digging.transcript.sources, question.tools
@@ -128,8 +89,7 @@ class Assistant:
             options = {"toolsets": [toolset(use, question, sources)], "most_requests": MOST_REQUESTS + MOST_CALLS}
             options |= {"message_history": replayed(prompt, use.steps)} if use.steps else {}
         elif use:
-            results = (own_notes(f"what the tool {step.tool} returned", step.result) for step in use.steps)
-            prompt = "".join([*results, prompt])
+            prompt = as_notes(use.steps) + prompt
         try:
             result = await self._calls.run(
                 self._with_tools if plan.tools else self._without_tools,
@@ -138,19 +98,14 @@ class Assistant:
                 plan.answer_tokens,
                 show=lambda written: show(Answer(written, "draft", sources)),
                 deps=digging,
-                instructions=question.instructions(with_tools=bool(options)),
+                instructions=question.instructions(with_tools=bool(options), may_schedule=plan.tools),
                 **options,
             )
         except NeedsApproval:
             return Answer("", "held", sources)
-        self._tools_have_worked |= plan.tools
         markdown, notes = text_of(result), ["_Little budget is left, so I read less than usual._"] * plan.frugal
-        if use and use.offered and not options and not plan.frugal:
-            notes.append("_The model could not work with this channel's tools, so I finished without them._")
-        if result.response.finish_reason == "length":
-            notes.append(f"_The answer reached {'the end of the budget' if meter.shortened else 'its length limit'}._")
-        elif "finish_reason" not in (result.response.provider_details or {}) and not result.response.usage.total_tokens:
-            notes.append("_The model stopped without saying that it was done, so this may be cut off._")
+        notes += [WITHOUT_GRANTED] * bool(use and use.offered and not options and not plan.frugal)
+        notes += [*cut_short(result, meter), *unkept_promises(markdown)]
         if not CITATION.search(markdown) and (echoed := sources.echoed_by(markdown, question.message)):
             notes.append("Possibly related:" + "".join(f" [m{label}]" for label in echoed))
         return Answer(markdown, "answered", sources, notes=notes)

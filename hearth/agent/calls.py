@@ -20,6 +20,7 @@ from hearth.governance.meter import Meter
 log = structlog.get_logger()
 
 Result = TypeVar("Result")
+Output = TypeVar("Output")
 TRIES = 3
 LONGEST_WAIT = 20  # seconds; if a provider asks for more, the person is told instead of kept waiting
 MOST_REQUESTS = 5  # in one run
@@ -34,7 +35,7 @@ class Calls:
 
     async def run(
         self,
-        agent: Agent[Any, str],
+        agent: Agent[Any, Output],
         prompt: str | Sequence[UserContent] | None,
         meter: Meter,
         max_tokens: int,
@@ -42,7 +43,7 @@ class Calls:
         show: Callable[[str], None] = lambda _: None,
         most_requests: int = MOST_REQUESTS,
         **options: Any,
-    ) -> AgentRunResult[str]:
+    ) -> AgentRunResult[Output]:
         """`options` go to the agent's own `run`."""
 
         async def follow(_: RunContext[Any], events: AsyncIterable[AgentStreamEvent]) -> None:
@@ -96,9 +97,19 @@ async def retrying(
             await asyncio.sleep(wait)
 
 
-def text_of(result: AgentRunResult[str]) -> str:
+def text_of(result: AgentRunResult[Any]) -> str:
     """Some servers split an emoji's two UTF-16 halves between chunks."""
-    return result.output.encode("utf-16", "surrogatepass").decode("utf-16", "replace").strip()
+    text = result.output if isinstance(result.output, str) else result.response.text or ""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").strip()
+
+
+def cut_short(result: AgentRunResult[Any], meter: Meter) -> list[str]:
+    """A note for the reader, if it was or may have been."""
+    if result.response.finish_reason == "length":
+        return [f"_The answer reached {'the end of the budget' if meter.shortened else 'its length limit'}._"]
+    if "finish_reason" not in (result.response.provider_details or {}) and not result.response.usage.total_tokens:
+        return ["_The model stopped without saying that it was done, so this may be cut off._"]
+    return []
 
 
 def _text_in(event: AgentStreamEvent) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from hearth.memory.recall import Remembered
 
@@ -20,14 +20,17 @@ def labels_in(citation: str) -> list[int]:
 class Sources:
     """Everything shown to the model in one answer. Nothing else can be cited."""
 
-    def __init__(self) -> None:
+    def __init__(self, shown: Iterable[Remembered] = ()) -> None:
+        """What another iterates over gets the labels that it had there."""
         self._labels: dict[int, int] = {}
         self._messages: dict[int, Remembered] = {}
-        self._consulted: list[Remembered] = []
+        self._consulted: dict[int, Remembered] = {}
+        for entry in shown:
+            (self.consult if entry.kind == "summary" else self.add)(entry)
 
     def consult(self, entry: Remembered) -> None:
         """It went into the answer, but cannot be cited."""
-        self._consulted.append(entry)
+        self._consulted[entry.key] = entry
 
     def add(self, message: Remembered) -> int:
         label = self._labels.setdefault(message.key, len(self._labels) + 1)
@@ -38,7 +41,8 @@ class Sources:
         return self._messages.get(label)
 
     def __iter__(self) -> Iterator[Remembered]:
-        return iter([*self._messages.values(), *self._consulted])
+        only_consulted = (entry for key, entry in self._consulted.items() if key not in self._labels)
+        return iter([*self._messages.values(), *only_consulted])
 
     def echoed_by(self, answer: str, question: Remembered) -> list[int]:
         """For a model that does not cite: the messages whose uncommon words its answer repeats, best first."""

@@ -8,22 +8,16 @@ from pydantic_ai import FunctionToolset, Tool
 from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, ToolCallPart, ToolReturnPart
 
 from hearth.agent.citations import Sources
-from hearth.agent.prompt import Question, without_tags
+from hearth.agent.prompt import Question, own_notes, supplied_urls, without_tags
 from hearth.tools import catalog
 from hearth.tools.toolbox import Step
 from hearth.tools.use import ToolUse
-from hearth.tools.web import urls_in
 
 
 def toolset(use: ToolUse, question: Question, shown: Sources) -> FunctionToolset[Any]:
-    def supplied() -> set[str]:
-        """Not by a bot, a file or hearth itself, any of which an outsider's text can steer."""
-        said = [question.message, *shown]
-        return urls_in(one.text for one in said if one.kind in ("message", "memory") and not (one.is_bot or one.own))
-
     def runner(tool: catalog.Tool) -> Callable[..., Any]:
         async def run(**arguments: Any) -> str:
-            return without_tags(await use.call(tool, arguments, supplied))
+            return without_tags(await use.call(tool, arguments, lambda: supplied_urls([question.message, *shown])))
 
         return run
 
@@ -43,3 +37,8 @@ def replayed(prompt: str, steps: list[Step]) -> list[ModelMessage]:
         history.append(ModelResponse([ToolCallPart(step.tool, step.arguments, call_id)]))
         history.append(ModelRequest([ToolReturnPart(step.tool, without_tags(step.result), call_id)]))
     return history
+
+
+def as_notes(steps: list[Step]) -> str:
+    """The same, for a request that has no tools."""
+    return "".join(own_notes(f"what the tool {step.tool} returned", step.result) for step in steps)

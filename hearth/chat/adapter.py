@@ -64,6 +64,11 @@ class People(Protocol):
     async def channels_of(self, workspace: str, person_id: str) -> list[str] | None:
         """None if the platform lists members instead."""
 
+    async def is_in(self, channel: Channel, person_id: str) -> bool: ...
+
+    async def time_zone(self, workspace: str, person_id: str) -> str | None:
+        """Its name in the tz database, if the platform has one for them. This one may be cached."""
+
     async def is_external(self, channel: Channel) -> bool:
         """Whether it is shared with another organisation, or about to be."""
 
@@ -100,11 +105,17 @@ class Adapter(Protocol):
         Wrap each request in `patiently`, since a generator cannot be resumed after an error.
         """
 
-    async def post(self, place: Place, text: str, key: str, approval: str | None = None) -> Message:
-        """Notify nobody and preview no link. `key` is the same for a repeat, and at most 25 characters.
+    async def post(
+        self, place: Place, text: str, key: str, approval: str | None = None, mention: str | None = None
+    ) -> Message:
+        """Preview no link. `key` is the same for a repeat, and at most 25 characters.
 
-        With an approval's code, add buttons to approve and deny it.
+        With an approval's code, add buttons to approve and deny it. With a person's id, begin with a mention of them,
+        in up to 50 characters. Notify nobody else.
         """
+
+    async def upload(self, place: Place, name: str, content: bytes, key: str) -> Message:
+        """Post a file as a message of its own. If it is refused, the core posts its text."""
 
     async def whisper(self, place: Place | None, person_id: str, text: str, key: str) -> str | None:
         """For one person's eyes: in the place if possible, else as a direct message, whose id it returns."""

@@ -1,24 +1,29 @@
 """Asks for a tool call's approval, and carries out the decision. A press arrives as the reply that it stands for."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
 
 from hearth.agent.answer import Answer
+from hearth.chat.delivery import Withdrawn
 from hearth.chat.turn import Turn
 from hearth.governance import tuples
 from hearth.governance.access import Access
 from hearth.governance.bundle import Governance
 from hearth.governance.fga.evaluator import Fact
+from hearth.governance.limits import quantity
 from hearth.governance.policy import Denied
 from hearth.memory import recall
 from hearth.memory.recall import Remembered
 from hearth.storage.database import Queries
+from hearth.tasks import records
 from hearth.tools import approvals
 from hearth.tools.approvals import Approval
-from hearth.tools.toolbox import Toolbox
-from hearth.tools.use import ToolUse, shown
+from hearth.tools.toolbox import Step, Toolbox
+from hearth.tools.use import ToolUse, request_for
 
+Settle = Callable[[str, Queries], Awaitable[bool]]
 ENDINGS = {
     "running": "was already approved",
     "ran": "was already approved",
@@ -53,18 +58,32 @@ class Approving:
                 transaction, code, duty.scope, **keys, steps=turn.steps, sources=sources, lasts=self._lasts
             )
 
-        asking = (
-            f"I would like to run `{step.tool}` with exactly these arguments:\n```json\n{shown(step.arguments)}\n```"
-        )
+        asking = replace(held, markdown=request_for(step), effect=save)
+        return self._asking(asking, code, step, f"{self._lasts.total_seconds() / 60:g} minutes")
+
+    def request_for_task(self, turn: Turn, task_id: int, step: Step, asking: Answer, lasts: timedelta) -> Answer:
+        """The task keeps the call, and withdraws the request when it moves on."""
+        code, duty = approvals.new_code(), turn.duty
+
+        async def save(transaction: Queries) -> None:
+            if not await approvals.add_for_task(transaction, code, task_id, duty.question.key, step.tool):
+                raise Withdrawn
+
+        hours = max(1, round(lasts / timedelta(hours=1)))
+        within = quantity(hours, "hours") if hours < 48 else quantity(hours / 24, "days")
+        return self._asking(replace(asking, effect=save), code, step, within)
+
+    def _asking(self, answer: Answer, code: str, step: Step, within: str) -> Answer:
         how = "Use the buttons" if self._has_buttons else "Reply `approve` or `deny`"
-        note = f"{how} within {self._lasts.total_seconds() / 60:g} minutes."
         detail = {"tool": step.tool, "approval": code, "arguments": self._governance.audit.digest(step.arguments)}
-        return replace(held, markdown=asking, notes=[note], effect=save, approval=code, detail=detail)
+        return replace(answer, notes=[f"{how} within {within}."], approval=code, detail=detail)
 
     async def decide(self, turn: Turn, code: str, *, approve: bool) -> Answer | Resumed | None:
         """None if nothing was asked here: then "approve" is just something that someone said."""
         duty = turn.duty
         found = await approvals.find(self._database, duty.scope, code.lower() or None, duty.place.thread)
+        if not (found or code) and duty.is_in_terminal:
+            found = await approvals.find(self._database, duty.scope, None, duty.conversation)
         if begun := [one for one in found if one.decided_in == duty.question.key]:
             return await self._resume(turn, begun[0])
         # A reply can only be to a request that its writer had seen.
@@ -80,7 +99,7 @@ class Approving:
         if len(pending) > 1:
             choices = ", ".join(f"`approve {one.code}` for `{one.tool}`" for one in pending)
             return Answer(f"More than one request is waiting. Say {choices}.", "refused")
-        if pending[0].thread != duty.place.thread:
+        if pending[0].thread not in (duty.place.thread, duty.conversation or None):
             return Answer("Say that in the thread where I asked.", "refused", audience="asker")
         return await self._decide(turn, pending[0], approve=approve)
 
@@ -102,6 +121,8 @@ class Approving:
                 )
             return decided
 
+        if approval.task_id:
+            return await self._for_task(turn, approval, asked[0], settle, approve=approve)
         if not approve:
             turn.effects.append(partial(settle, "denied"))
             return await self._resume(turn, replace(approval, state="denied"))
@@ -122,7 +143,23 @@ class Approving:
         [approval] = await approvals.find(self._database, duty.scope, approval.code)  # an erasure may have come
         return await self._resume(turn, approval)
 
+    async def _for_task(
+        self, turn: Turn, approval: Approval, asked: Remembered, settle: Settle, *, approve: bool
+    ) -> Answer:
+        """The task runs the tool, as the person who asked for it."""
+        if approve:
+            await turn.confirm_owner(asked.author_id)
+
+        async def save(transaction: Queries) -> None:
+            if not await settle("ran" if approve else "denied", transaction):
+                raise Withdrawn
+            await records.decide(transaction, approval.task_id or 0, approved=approve)
+
+        return replace(_task_goes_on(approval, approved=approve), effect=save)
+
     async def _resume(self, turn: Turn, approval: Approval) -> Answer | Resumed:
+        if approval.task_id:
+            return _task_goes_on(approval, approved=approval.state != "denied")
         turn.effects.append(partial(approvals.clear, approval=approval))
         if approval.state == "denied":
             return Answer(f"Understood. I did not run `{approval.tool}`.", "cancelled")
@@ -141,3 +178,7 @@ class Approving:
         if question.author_id != turn.access.person_id or not turn.access.confirmed:
             await turn.roster.confirm(turn.duty.place.channel, question.author_id, afresh=True)
         return Access(self._governance.policy, turn.duty.scope, question.author_id, confirmed=True)
+
+
+def _task_goes_on(approval: Approval, *, approved: bool) -> Answer:
+    return Answer(f"Task {approval.task_id} goes on{f' without `{approval.tool}`' * (not approved)}.", "decided")

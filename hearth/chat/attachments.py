@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import structlog
 
-from hearth.agent.prompt import SharedFile
+from hearth.agent.prompt import MOST_FILES, SharedFile
 from hearth.chat.adapter import Adapter, Refused, patiently
 from hearth.concurrency import KeyedLimit
 from hearth.documents.converter import Converter
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 
 log = structlog.get_logger()
 
-MOST_FILES = 5  # in one prompt
 PATIENCE = 90  # seconds that a question waits for a file
 TRIES = 4
 LATER = "it has not been read yet"

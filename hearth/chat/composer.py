@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import structlog
 
-from hearth.agent.answer import Answer, Answerer
+from hearth.agent.answer import Answer, Answerer, Handoff
 from hearth.agent.prompt import Question
 from hearth.chat import refusals
 from hearth.chat.approving import Approving, Resumed
@@ -15,6 +16,8 @@ from hearth.chat.conduct import Conduct
 from hearth.chat.duties import Duty
 from hearth.chat.history import History
 from hearth.chat.markup import escape
+from hearth.chat.tasks.desk import TaskDesk
+from hearth.chat.tasks.starting import may_hand_off
 from hearth.chat.turn import Turn
 from hearth.errors import HearthError
 from hearth.governance.bundle import Governance
@@ -47,6 +50,7 @@ class Composer:
         toolbox: Toolbox,
         approving: Approving,
         conduct: Conduct,
+        desk: TaskDesk,
     ) -> None:
         self._governance = governance
         self._database = governance.database
@@ -57,12 +61,15 @@ class Composer:
         self._toolbox = toolbox
         self._approving = approving
         self._conduct = conduct
+        self._desk = desk
 
     async def compose(self, turn: Turn, show: Callable[[Answer], None]) -> Answer:
         """A failure or a refusal becomes an answer that says so."""
+        if turn.duty.is_report:
+            return await self._desk.report(turn)
         try:
             await turn.admit()
-            answer = await self._commands.run(turn)
+            answer = await self._commands.run(turn) or await self._desk.run(turn)
             if not isinstance(answer, Answer):
                 answer = await self._answer(turn, answer.question if isinstance(answer, Resumed) else None, show)
             if answer.outcome in BY_THE_MODEL and turn.meter.charges:
@@ -91,7 +98,11 @@ class Composer:
         duty = replace(turn.duty, question=resumed) if resumed else turn.duty
         question, complete = await self._gather(duty)
         question = await self._equip(turn, question)
-        answer = await self._answerer.answer(question, turn.meter, show)
+        question = question if resumed else replace(question, allows=partial(may_hand_off, turn))
+        try:
+            answer = await self._answerer.answer(question, turn.meter, show)
+        except Handoff as handoff:
+            return await self._desk.take_over(turn, handoff)
         if resumed:
             answer.sources.consult(resumed)
         if answer.outcome == "held":
@@ -135,8 +146,7 @@ class Composer:
                 # A voice message is the question, and not data that came with one.
                 spoken = " ".join(passage.text for passage in transcript.passages[:3])
                 asked = replace(asked, text=spoken) if asked.text == f"[file: {recording.name}]" else asked
-        name = "a direct message" if channel.kind == "direct" else channel.name or channel.id
-        return Question(duty.scope, asked, name, around, files), complete
+        return Question(duty.scope, asked, channel.title, around, files), complete
 
     async def _knows_first_post(self, duty: Duty, around: recall.Surroundings) -> bool:
         thread = duty.question.thread or ""

@@ -40,6 +40,9 @@ class Conduct:
             unfinished = "".join(unfinished.rsplit(None, 1)[:-1])
         return ""
 
+    def passes(self, markdown: str) -> bool:
+        return not self._tripped_by(markdown)
+
     async def reviewed(self, turn: Turn, answer: Answer) -> Answer:
         """The arguments in a request for approval cannot be revised: they would no longer be the call's."""
         if not (tripped := self._tripped_by(answer.markdown)):

@@ -16,12 +16,15 @@ from hearth.chat import duties, outbox
 from hearth.chat.adapter import Adapter, NoThread, PlatformError, RateLimited, Refused, patiently
 from hearth.chat.duties import Duty
 from hearth.chat.entries import entry_of
+from hearth.chat.markup import render
 from hearth.chat.outbox import Part
-from hearth.chat.presentation import DRAFT_MARK
+from hearth.chat.presentation import DRAFT_MARK, within_reason
+from hearth.chat.reader import CLOCK_SLACK
 from hearth.concurrency import KeyedLimit, cancel
-from hearth.events import Message
+from hearth.documents.passages import passages_of
+from hearth.events import File, Message
 from hearth.governance.bundle import Governance
-from hearth.memory import store
+from hearth.memory import files, recall, store
 from hearth.memory.directory import Directory
 
 log = structlog.get_logger()
@@ -32,7 +35,7 @@ TIDYING_PATIENCE = 60  # seconds that deleting a draft may hold up the thread's 
 
 
 class Withdrawn(Exception):
-    """Something that the answer drew on was edited or erased. Claim the duty again."""
+    """Something that the answer rests on has changed. Claim the duty again."""
 
 
 @dataclass
@@ -65,7 +68,8 @@ class Delivery:
 
     async def find_strays(self, duty: Duty) -> Strays:
         await asyncio.sleep(LANDING_TIME)
-        asked_at, own = duty.question.sent_at, list[Message]()
+        asked_at = duty.question.sent_at - CLOCK_SLACK * duty.is_report  # whose time is by hearth's clock
+        own = list[Message]()
         with suppress(Refused):  # the thread is gone, or was never made
             async with aclosing(self._adapter.history(duty.place, asked_at)) as pages:
                 async for page in pages:
@@ -123,21 +127,35 @@ class Delivery:
                     await self._adapter.edit(duty.place, draft.id, part.body)
                 strays.draft = None
                 return draft
-        key = post_key(duty, part.position)
         try:
-            return await self._adapter.post(duty.place, part.body, key, part.approval)
+            return await self._post(duty, part)
         except RateLimited as limit:
             retry_at = asyncio.get_running_loop().time() + limit.retry_after
 
         async def post_again() -> Message:
             if part not in await outbox.unsent(self._database, duty):
                 raise Withdrawn
-            return await self._adapter.post(duty.place, part.body, key, part.approval)
+            return await self._post(duty, part)
 
         # Those that were turned away queue up, or they would all come back at the same moment.
         async with self._rate_limited(duty.place.channel.id):
             await asyncio.sleep(retry_at - asyncio.get_running_loop().time())
             return await patiently(post_again)
+
+    async def _post(self, duty: Duty, part: Part) -> Message:
+        key = post_key(duty, part.position)
+        if part.file is None:
+            return await self._adapter.post(duty.place, part.body, key, part.approval, part.mention)
+        try:
+            return await self._adapter.upload(duty.place, part.file, part.body.encode(), key)
+        except Refused:
+            bodies = render(
+                ["_I may not attach a file here, so here it is._", part.body], self._adapter.dialect, lambda _: None
+            )
+            async with self._database.transaction() as transaction:
+                await duties.lock(transaction, duty)
+                await outbox.replace_last(transaction, duty, part, within_reason(bodies))
+            raise Withdrawn from None
 
     async def _tidy(self, duty: Duty, strays: Strays) -> None:
         """Delete the drafts that did not become the answer."""
@@ -157,12 +175,16 @@ class Delivery:
     async def _record(self, duty: Duty, part: Part, posted: Message, *, finish: bool) -> None:
         entry = entry_of(posted, live=True)
         await self._directory.person_id(entry.author, entry.sent_at)  # outside the transaction
+        passages = await asyncio.to_thread(passages_of, "", part.remembered) if part.title else []
         async with self._database.transaction() as transaction:
             sources = await duties.lock(transaction, duty)
             await outbox.mark_posted(transaction, duty, part, posted.id)
             if sources and part.remembered:
                 entry = replace(entry, text=part.remembered, sources=tuple(sources))
             await store.save(transaction, duty.scope, await store.prepare(self._directory, duty.scope, [entry]))
+            for holder in await recall.by_id(transaction, duty.scope, [posted.id]) if sources and passages else []:
+                findable = files.passage_entries(holder, File("text", part.title or "", "", 0), passages)
+                await store.save(transaction, duty.scope, await store.prepare(self._directory, duty.scope, findable))
             if finish or sources is None:
                 await duties.finish(transaction, duty)
         if sources is None:

@@ -1,5 +1,6 @@
 """What the renderer needs to know of a platform."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -21,3 +22,15 @@ class Dialect:
     url: Callable[[str], str] = str
     citation: Callable[[str, str], str] = "[{}]({})".format  # from an escaped label and an address
     draft: Callable[[str], str] = str  # rewrites Markdown that will be shown by editing a message
+
+
+# For an attached file. No image and no HTML stays live, so opening it fetches nothing.
+MARKDOWN = Dialect(
+    limit=10**7,
+    strong="**",
+    em="*",
+    s="~~",
+    text=lambda text: re.sub(r"[\\<\[`*]", r"\\\g<0>", text),
+    url="<{}>".format,
+    citation="[[{}]]({})".format,
+)

@@ -11,7 +11,7 @@ from sqlalchemy.exc import IntegrityError
 from hearth.chat import duties
 from hearth.chat.adapter import Adapter
 from hearth.chat.duties import Duty
-from hearth.concurrency import KeyedLimit, backoff, cancel
+from hearth.concurrency import Bell, KeyedLimit, backoff, cancel
 from hearth.events import Place
 from hearth.memory.directory import Directory
 from hearth.storage.database import Database
@@ -33,6 +33,7 @@ class Dispatcher:
         self._channel_slots = KeyedLimit(AT_ONCE_IN_A_CHANNEL)
         self._lanes: dict[Lane, asyncio.Task[None]] = {}
         self._woken: set[Lane] = set()
+        self.bell = Bell()  # for work that another process may have added
         self._shift: tuple[int, Callable[[Duty], Awaitable[None]]] | None = None
 
     def wake(self, place: Place) -> None:
@@ -51,7 +52,7 @@ class Dispatcher:
                     ours = place.channel.platform == self._adapter.platform and self._adapter.serves(place)
                     if ours and (place.channel.id, place.thread) not in self._lanes:
                         self.wake(place)
-                await asyncio.sleep(1)
+                await self.bell.wait(1)
         finally:
             self._shift = None
             await cancel(self._lanes.values())

@@ -8,14 +8,16 @@ from sqlalchemy import TextClause, text
 from hearth.events import Message, Place
 from hearth.governance.access import HAS_GRANTS
 from hearth.governance.policy import Scope
-from hearth.memory.directory import CHANNEL_COLUMNS, channel_from
+from hearth.memory.directory import CHANNEL_COLUMNS, LOCAL, channel_from
 from hearth.memory.guidance import FOR_THE_MODEL
 from hearth.memory.recall import ENTRY_COLUMNS, Remembered, remembered_from
 from hearth.storage.database import Queries, Rows
 from hearth.storage.presence import OWNER_IS_GONE
+from hearth.tasks.records import MAY_STEER
 
 MOST_ANSWERS_TO_BOTS = 3
 MOST_A_DAY_TO_BOTS = 24
+REPORT_LASTS = timedelta(days=30)  # nobody will ask again for a task's result, so it waits longer than an answer
 PRESS = "press-"  # starts the id of a message that stands for the press of a button
 
 # A mention from before hearth first saw the channel, with an answer from back then too, was served by an earlier
@@ -48,7 +50,7 @@ CLAIM = text(f"""
         RETURNING message_id, attempts, answered, drafted, now() - received_at AS age
     )
     SELECT {ENTRY_COLUMNS}, m.deleted, attempts, answered, drafted, age, {HAS_GRANTS} AS has_grants,
-           {FOR_THE_MODEL} AS guidance
+           {FOR_THE_MODEL} AS guidance, {MAY_STEER} AS may_steer, coalesce(m.edited_at, m.sent_at) AS said_at
     FROM claimed JOIN entries m ON m.id = claimed.message_id JOIN people p ON p.id = m.author_id
 """)
 UNATTENDED = text(f"""
@@ -62,6 +64,8 @@ EXPIRE = text(f"""
     WITH expired AS (
         UPDATE inbox i SET finished = true WHERE NOT finished
           AND received_at < now() - CAST(:stale_after AS interval) - interval '7 days' * (attempts > 0)::int
+          AND (received_at < now() - interval '{REPORT_LASTS.days} days' OR NOT EXISTS (
+            SELECT FROM reports WHERE entry_id = i.message_id))
           AND NOT EXISTS (
             SELECT FROM inbox WHERE channel_id = i.channel_id AND thread = i.thread AND NOT finished
               AND owner IS NOT NULL AND NOT {OWNER_IS_GONE}
@@ -98,6 +102,22 @@ class Duty:
     age: timedelta
     has_grants: bool  # of tools, or of another channel's memory
     guidance: str
+    may_steer: bool  # a task is under way here
+    said_at: datetime
+
+    @property
+    def is_report(self) -> bool:
+        """Nobody wrote its question; see hearth.tasks.reports."""
+        return self.question.kind == "report"
+
+    @property
+    def is_in_terminal(self) -> bool:
+        return self.place.channel.platform == LOCAL
+
+    @property
+    def conversation(self) -> str:
+        """The thread for what comes later. The terminal's ends with its run, so there that is the channel itself."""
+        return "" if self.is_in_terminal else self.place.thread or ""
 
     @property
     def resumed(self) -> bool:
@@ -136,7 +156,7 @@ async def claim(queries: Queries, owner: int, scope: Scope, place: Place) -> Dut
         question = remembered_from(row)
         titled = Place(place.channel, place.thread, question.text)
         state = row.deleted, row.attempts, row.answered, row.drafted, row.age
-        return Duty(owner, scope, titled, question, *state, row.has_grants, row.guidance)
+        return Duty(owner, scope, titled, question, *state, row.has_grants, row.guidance, row.may_steer, row.said_at)
     return None
 
 

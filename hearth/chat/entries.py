@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from hearth.chat.commands.grammar import parse
+from hearth.chat.commands.grammar import tells_nothing
 from hearth.events import Channel, Message
 from hearth.memory.recall import Remembered
 from hearth.memory.store import Entry
@@ -22,7 +22,7 @@ def entry_of(message: Message, *, live: bool = False) -> Entry:
         addressed=message.addressed,
         own=message.own,
         live=live,
-        is_evidence=not (message.addressed and parse(text)),
+        is_evidence=not (message.addressed and tells_nothing(text)),
     )
 
 

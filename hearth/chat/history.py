@@ -80,7 +80,8 @@ class History:
                     log.warning("history.unlisted", platform=self._adapter.platform, error=error)
                     pause = 5
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._round_due.wait(), pause)
+                    async with asyncio.timeout(pause):
+                        await self._round_due.wait()
         finally:
             await cancel([*self._checking, *(task for task, _ in self._reading.values())])
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-from contextlib import suppress
 from typing import Any
 
 import structlog
@@ -10,6 +9,7 @@ from sqlalchemy import text
 
 from hearth.chat.adapter import Adapter, PlatformError, Refused, patiently
 from hearth.chat.markup import escape, render
+from hearth.concurrency import Bell
 from hearth.events import Place, Role
 from hearth.governance import notices, tuples
 from hearth.governance.audit import HEARTH
@@ -44,16 +44,11 @@ class Notifier:
         self._database = governance.database
         self._directory = directory
         self._adapter = adapter
-        self._due = asyncio.Event()
-
-    def wake(self) -> None:
-        self._due.set()
+        self.bell = Bell()
 
     async def run(self) -> None:
         while True:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._due.wait(), 2)
-            self._due.clear()
+            await self.bell.wait(2)
             try:
                 if await self._adapter.is_connected():
                     await self._close_approvals()

@@ -8,15 +8,18 @@ from hearth.chat.duties import Duty
 from hearth.storage.database import Queries
 
 ADD = text("""
-    INSERT INTO outbox (channel_id, reply_to, position, body, remembered, approval)
-    SELECT :channel, :reply_to, position, body, CASE position WHEN 1 THEN :remembered ELSE '' END,
-           CASE position WHEN cardinality(CAST(:bodies AS text[])) THEN :approval END
-    FROM unnest(CAST(:bodies AS text[])) WITH ORDINALITY AS given (body, position)
+    INSERT INTO outbox (channel_id, reply_to, position, body, remembered, approval, mention, file, title)
+    SELECT :channel, :reply_to, * FROM unnest(
+        CAST(:position AS integer[]), CAST(:body AS text[]), CAST(:remembered AS text[]), CAST(:approval AS text[]),
+        CAST(:mention AS text[]), CAST(:file AS text[]), CAST(:title AS text[]))
 """)
 UNSENT = text("""
-    SELECT position, body, remembered, approval FROM outbox
+    SELECT position, body, remembered, approval, mention, file, title FROM outbox
     WHERE reply_to = :reply_to AND body IS NOT NULL ORDER BY position
 """)
+TAKE_BACK = text(
+    "DELETE FROM outbox WHERE reply_to = :reply_to AND position = :position AND body IS NOT NULL RETURNING 1"
+)
 MARK_POSTED = text("""
     INSERT INTO outbox (channel_id, reply_to, position, posted_id) VALUES (:channel, :reply_to, :position, :posted_id)
     ON CONFLICT (reply_to, position) DO UPDATE SET posted_id = :posted_id, body = NULL, remembered = NULL
@@ -32,18 +35,21 @@ ACCOUNTED_FOR = text("""
 class Part:
     position: int
     body: str
-    remembered: str
-    approval: str | None  # the code that its buttons carry
+    remembered: str = ""
+    approval: str | None = None  # the code that its buttons carry
+    mention: str | None = None
+    file: str | None = None  # a name, if the body goes as a file
+    title: str | None = None  # under which search is to find what is remembered
 
 
-async def add(transaction: Queries, duty: Duty, bodies: list[str], remembered: str, approval: str | None) -> list[Part]:
-    """An approval's buttons go on the last message."""
-    where = {"channel": duty.scope.channel_id, "reply_to": duty.question.key}
-    await transaction.run(ADD, **where, bodies=bodies, remembered=remembered, approval=approval)
-    return [
-        Part(position, body, remembered if position == 1 else "", approval if position == len(bodies) else None)
-        for position, body in enumerate(bodies, 1)
-    ]
+async def add(transaction: Queries, duty: Duty, parts: list[Part]) -> None:
+    columns = {name: [getattr(part, name) for part in parts] for name in Part.__dataclass_fields__}
+    await transaction.run(ADD, channel=duty.scope.channel_id, reply_to=duty.question.key, **columns)
+
+
+async def replace_last(transaction: Queries, duty: Duty, last: Part, bodies: list[str]) -> None:
+    if await transaction.run(TAKE_BACK, reply_to=duty.question.key, position=last.position):
+        await add(transaction, duty, [Part(position, body) for position, body in enumerate(bodies, last.position)])
 
 
 async def unsent(queries: Queries, duty: Duty) -> list[Part]:

@@ -58,7 +58,7 @@ class WorkingSign:
         self._raising = asyncio.create_task(self._show())
 
     async def _show(self) -> None:
-        if self._pacing.is_paused("sign") or self._duty.question.id.startswith(duties.PRESS):
+        if self._pacing.is_paused("sign") or self._duty.is_report or self._duty.question.id.startswith(duties.PRESS):
             return
         try:
             fades_after = await self._adapter.show_working(self._duty.place, self._duty.question.id)
@@ -155,7 +155,8 @@ class Draft:
 
     async def _closes_within(self, seconds: float) -> bool:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._closed.wait(), seconds)
+            async with asyncio.timeout(seconds):
+                await self._closed.wait()
         return self._closed.is_set()
 
     async def _send(self, text: str) -> None:

@@ -19,6 +19,8 @@ REASONS = {
     "Guests cannot share any, and a direct message is never shared.",
     "can_stop_sharing": "Only a member of this workspace may end that.",
     "can_use_tools": NOT_PRIVILEGED,
+    "can_start_task": "Guests, bots, and channels shared with another organisation, cannot start or steer tasks.",
+    "can_stop_task": "Only the person who asked, or a member of this workspace, may stop that.",
     "granted": "That tool is no longer granted to this channel.",
 }
 

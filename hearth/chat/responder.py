@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import replace
 
 import structlog
 
@@ -23,7 +24,6 @@ from hearth.governance.bundle import Governance
 from hearth.memory import recall
 from hearth.memory.directory import LOCAL, Directory
 from hearth.memory.recall import Remembered
-from hearth.memory.text import redacted
 from hearth.settings import Settings
 from hearth.storage.database import Queries
 
@@ -31,7 +31,8 @@ log = structlog.get_logger()
 
 MOST_REWRITES = 5  # a question that crashes hearth must not do so forever
 REWRITES_FOR_EDITS = 2
-ACTIONS = {"denied": "refusal", "over_budget": "refusal", "held": "approval.request"}  # by outcome, for the audit log
+# For the audit log, by outcome. An outcome with a dot in it is an action of its own.
+ACTIONS = {"denied": "refusal", "over_budget": "refusal", "held": "approval.request"}
 
 
 class Responder:
@@ -43,6 +44,7 @@ class Responder:
         history: History,
         roster: Roster,
         composer: Composer,
+        pacing: Pacing,
         notify: Callable[[], None],
         settings: Settings,
     ) -> None:
@@ -56,7 +58,7 @@ class Responder:
         self._delivery = Delivery(governance, directory, adapter)
         self._notify = notify
         self._settings = settings
-        self._pacing = Pacing(adapter.edits_per_minute)
+        self._pacing = pacing
         self.tidying: set[asyncio.Task[None]] = set()
 
     async def respond(self, duty: Duty) -> None:
@@ -68,7 +70,7 @@ class Responder:
                 if await duties.give_way(self._database, duty):
                     return
             strays = await self._delivery.find_strays(duty) if duty.may_have_posted else Strays()
-            if duty.resumed and duty.age > self._settings.stale_after:
+            if duty.resumed and duty.age > (duties.REPORT_LASTS if duty.is_report else self._settings.stale_after):
                 await self._delivery.give_up(duty, strays, "It could not be delivered before it went stale.")
                 return
             parts = await outbox.unsent(self._database, duty) if duty.answered else await self._answer(duty, strays)
@@ -84,9 +86,9 @@ class Responder:
     async def _answer(self, duty: Duty, strays: Strays) -> list[Part]:
         asker = duty.question.author_id
         self._roster.meet(duty.place.channel, asker)
-        rewrites = await duties.count_rewrite(self._database, duty) if duty.resumed else 0
+        rewrites = await duties.count_rewrite(self._database, duty) if duty.resumed and not duty.is_report else 0
         async with self._governance.budgets.meter(duty.scope, "reply", asker) as meter:
-            meter.is_new_question = not duty.resumed
+            meter.is_new_question = not (duty.resumed or duty.is_report)
             turn = Turn(duty, meter, Access(self._governance.policy, duty.scope, asker), self._roster, self._directory)
             draft = Draft(self._database, self._adapter, self._pacing, turn, strays, self._composer.fit_to_show)
             try:
@@ -116,7 +118,10 @@ class Responder:
     async def _commit(self, turn: Turn, answer: Answer, rewrites: int) -> list[Part] | None:
         """None if it has to be written again."""
         duty, shown, parts = turn.duty, present(answer, self._adapter, turn), None
-        drawn_on, may_show = [duty.question, *answer.sources], await turn.may_still_show(answer.sources)
+        drawn_on, may_show = (
+            [*[duty.question] * (not duty.is_report), *answer.sources],
+            await turn.may_still_show(answer.sources),
+        )
         must_be_current = answer.effect and not answer.approval
         async with self._database.transaction() as transaction:
             changed = [] if duty.withdrawn else await recall.changed_since_read(transaction, drawn_on)
@@ -127,11 +132,9 @@ class Responder:
             )
             if answer is BROKEN or (may_show and not is_stale):
                 await duties.mark_answered(transaction, duty, [entry.key for entry in drawn_on])
-                bodies = shown.messages if await self._is_for_the_thread(transaction, duty, answer) else []
-                buttons = answer.approval if self._adapter.has_buttons else None
-                parts = await outbox.add(
-                    transaction, duty, bodies, "" if changed else redacted(shown.remembered), buttons
-                )
+                parts = shown.parts if await self._is_for_the_thread(transaction, duty, answer) else []
+                parts = [replace(part, remembered="") for part in parts] if changed else parts
+                await outbox.add(transaction, duty, parts)
                 for effect in filter(None, [answer.effect, *turn.effects]):
                     await effect(transaction)
             await self._record(transaction, turn, answer, shown.cited, stands=parts is not None)
@@ -141,7 +144,7 @@ class Responder:
     async def _is_for_the_thread(self, transaction: Queries, duty: Duty, answer: Answer) -> bool:
         """If it is for the asker alone, this sends it to them."""
         channel, asked = duty.place.channel, duty.question
-        if duty.withdrawn:
+        if duty.withdrawn or (duty.is_report and answer.audience == "nobody"):
             return False
         if answer.audience == "thread" or channel.kind == "direct" or channel.platform == LOCAL:
             return True
@@ -157,7 +160,13 @@ class Responder:
             there = turn.elsewhere.get(source.channel_id)
             return f"{there.id}/{source.id}" if there else source.id
 
-        action = "reply.rewritten" if not stands else ACTIONS.get(answer.outcome, "reply")
+        action = (
+            "reply.rewritten"
+            if not stands
+            else answer.outcome
+            if "." in answer.outcome
+            else ACTIONS.get(answer.outcome, "reply")
+        )
         detail = {"outcome": answer.outcome, **turn.meter.record(), **answer.detail}
         detail |= {"shown": list(map(name, answer.sources)), "cited": list(map(name, cited))}
         detail |= {"tools": [{"tool": step.tool, "outcome": step.outcome} for step in turn.steps]} if turn.steps else {}

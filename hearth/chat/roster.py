@@ -22,7 +22,8 @@ from hearth.governance import tuples
 from hearth.governance.fga.evaluator import Fact
 from hearth.governance.policy import Scope
 from hearth.memory.directory import Directory
-from hearth.storage.database import Database
+from hearth.storage.database import Database, Queries
+from hearth.timing.zones import zone_called
 
 log = structlog.get_logger()
 
@@ -36,6 +37,8 @@ LONG_AGO = datetime.fromtimestamp(0, UTC)
 WORKSPACE = text("SELECT id FROM workspaces WHERE platform = :platform AND external_id = :id")
 CHANGES = text("SELECT roster_changes FROM channels WHERE id = :channel FOR NO KEY UPDATE")
 COUNT_CHANGE = text("UPDATE channels SET roster_changes = roster_changes + 1 WHERE id = :channel")
+ZONE = text("SELECT time_zone FROM people WHERE external_id = :id")
+SET_ZONE = text("UPDATE people SET time_zone = :zone WHERE external_id = :id")
 
 
 class Unconfirmable(HearthError):
@@ -96,6 +99,27 @@ class Roster:
                 )
         except (PlatformError, TimeoutError) as error:
             raise Unconfirmable from error
+
+    async def is_in(self, channel: Channel, person_id: str) -> bool:
+        """For acting in the name of someone who has not just written there."""
+        try:
+            async with asyncio.timeout(PATIENCE):
+                return await patiently(partial(self._people.is_in, channel, person_id), retries=1)
+        except Refused:  # hearth has left it
+            return False
+        except (PlatformError, TimeoutError) as error:
+            raise Unconfirmable from error
+
+    async def time_zone(self, channel: Channel, person_id: str) -> str | None:
+        """What they told hearth comes before what the platform says."""
+        for [zone] in await self._database.run(ZONE, id=person_id):
+            if zone:
+                return str(zone)
+        zone = await self._people.time_zone(channel.workspace, person_id)
+        return zone and zone_called(zone)
+
+    async def set_time_zone(self, queries: Queries, person_id: str, zone: str) -> None:
+        await queries.run(SET_ZONE, id=person_id, zone=zone)
 
     async def channels_of(self, where: Channel, person_id: str) -> tuple[dict[int, Channel], bool]:
         """The workspace's channels that a person is in now, and whether the platform has confirmed them all."""

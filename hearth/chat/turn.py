@@ -3,13 +3,16 @@
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field, replace
 
+from hearth.agent.citations import Sources
 from hearth.chat.duties import Duty
 from hearth.chat.roster import Roster, Unconfirmable
+from hearth.errors import HearthError
 from hearth.events import Channel
 from hearth.governance.access import Access
 from hearth.governance.fga.evaluator import Fact, Verdict
 from hearth.governance.meter import Meter
 from hearth.governance.policy import Denied, Scope
+from hearth.memory import recall
 from hearth.memory.directory import Directory
 from hearth.memory.recall import Remembered
 from hearth.storage.database import Queries
@@ -56,13 +59,23 @@ class Turn:
         if not verdict:
             raise Denied(verdict)
 
-    async def confirm_role(self) -> None:
+    async def confirm_role(self, *, afresh: bool = True) -> None:
         """Before anything that only some may do."""
         if self.is_by_a_bot:  # an app can post under a person's id, and does not get their role with it
             self.access = replace(self.access, person_id=f"bot/{self.duty.question.author_id}")
         else:
-            await self.roster.confirm(self.duty.place.channel, self.access.person_id, afresh=True)
+            await self.roster.confirm(self.duty.place.channel, self.access.person_id, afresh=afresh)
             self.access = replace(self.access, confirmed=True)
+
+    async def confirm_owner(self, person_id: str) -> None:
+        """Before a task goes on in the name of someone else, who may have left or been demoted since they asked."""
+        channel = self.duty.place.channel
+        if person_id != self.access.person_id:
+            await self.roster.confirm(channel, person_id, afresh=True)
+            if not await self.roster.is_in(channel, person_id):
+                raise HearthError(
+                    "The person who asked for that task has left this channel.", "Stop it, and start your own."
+                )
 
     async def widest_scope(self) -> Scope:
         """In a channel without grants, this asks nothing of the platform or of policy."""
@@ -80,6 +93,14 @@ class Turn:
         scope = await self.access.scope()
         self.elsewhere = await self.directory.by_key(scope.readable[1:]) if scope.readable[1:] else {}
         return scope
+
+    async def drawn_on(self, keys: list[int]) -> Sources | None:
+        """What a task was shown, or None if some of it is gone or may no longer be read here."""
+        database = self.access.policy.database
+        found = await recall.by_key(database, self.duty.scope, keys)
+        if len(found) < len(keys):
+            found = await recall.by_key(database, await self.widest_scope(), keys)
+        return Sources(found) if keys and len(found) == len(keys) else None
 
     async def may_still_show(self, sources: Iterable[Remembered]) -> bool:
         others = {source.channel_id for source in sources} - {self.duty.scope.channel_id}

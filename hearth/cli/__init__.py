@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from hearth.cli import governing, memory
+from hearth.cli import governing, memory, tasking
 from hearth.cli.options import AsJson, Format, Output, Yes, export_format
 from hearth.errors import HearthError
 from hearth.plugins import platforms
@@ -21,7 +21,7 @@ app = typer.Typer(
 )
 
 app.add_typer(memory.commands, name="memory")
-for _name, _group in governing.GROUPS.items():
+for _name, _group in (governing.GROUPS | tasking.GROUPS).items():
     app.add_typer(_group, name=_name)
 
 
@@ -41,6 +41,14 @@ def serve() -> None:
 
 
 @app.command()
+def worker() -> None:
+    """Share the work of tasks and routines. It needs the database and the model, and no platform's token."""
+    from hearth.cli import running
+
+    running.worker()
+
+
+@app.command()
 def chat(
     channel: Annotated[str | None, typer.Option(help="Whose memory to use; a local #general by default.")] = None,
     user: Annotated[str, typer.Option(help="Who is speaking.", envvar="USER")] = "you",
@@ -53,7 +61,7 @@ def chat(
 
 @app.command()
 def doctor(as_json: AsJson = False) -> None:
-    """Check settings, disk, database, model and platforms. Exits 1 on a failure."""
+    """Check settings, disk, database, Temporal, model and platforms. Exits 1 on a failure."""
     from hearth.cli import upkeep
 
     upkeep.doctor(as_json)
@@ -61,7 +69,7 @@ def doctor(as_json: AsJson = False) -> None:
 
 @app.command()
 def setup() -> None:
-    """Fetch Postgres and the embedding model ahead of time."""
+    """Fetch Postgres, Temporal and the embedding model ahead of time."""
     from hearth.cli import upkeep
 
     upkeep.setup()

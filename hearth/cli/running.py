@@ -1,4 +1,4 @@
-"""`hearth serve` and `hearth chat`."""
+"""`hearth serve`, `hearth worker` and `hearth chat`."""
 
 import asyncio
 import gc
@@ -24,6 +24,7 @@ from hearth.memory.directory import DEFAULT_CHANNEL, LOCAL, Directory, only_one
 from hearth.memory.text import secret_scanner
 from hearth.plugins import platforms
 from hearth.settings import Settings, read
+from hearth.tasks import records
 from hearth.wiring import Hearth, configured_adapters, open_hearth
 from hearth_adapters.local import LocalAdapter
 from hearth_admin import server
@@ -47,6 +48,16 @@ def serve() -> None:
     return loop.run(_run(settings, adapters, listener, GRACE), exit_code_on_signal=0)
 
 
+def worker() -> None:
+    settings = read(Settings)
+    if not (settings.model and settings.tasks_at_once):
+        raise HearthError(
+            "A worker needs HEARTH_MODEL, and HEARTH_TASKS_AT_ONCE above 0.", "Give it the server's model."
+        )
+    logs.configure(settings.log_level)
+    loop.run(_run(settings, [], None, GRACE, is_worker=True), exit_code_on_signal=0)
+
+
 def chat(channel: str | None, user: str) -> None:
     _chat(read(Settings), LocalAdapter(channel or DEFAULT_CHANNEL, user), None, named=channel is not None)
 
@@ -55,6 +66,11 @@ def _chat(settings: Settings, adapter: LocalAdapter, listener: socket.socket | N
     async def grant(governance: Governance) -> None:
         """Asked for a platform's channel, the terminal reads its memory, and writes to a local one of the same name."""
         directory, name = Directory(governance.database), adapter.channel.id
+
+        async def has_more() -> bool:
+            return await records.is_busy(governance.database, await directory.scope(adapter.channel))
+
+        adapter.has_more = has_more
         elsewhere = [found for found in await directory.for_operator(name) if found[0].platform != LOCAL]
         for channel, source in [only_one(name, elsewhere)] if named and elsewhere else elsewhere:
             reader = await directory.scope(adapter.channel)
@@ -74,6 +90,8 @@ async def _run(
     listener: socket.socket | None,
     grace: float,
     prepare: Callable[[Governance], Awaitable[None]] | None = None,
+    *,
+    is_worker: bool = False,
 ) -> None:
     for finding in misspelt_settings():
         print(f"hearth: {finding.detail} {finding.fix}", file=sys.stderr)
@@ -81,7 +99,7 @@ async def _run(
         if prepare:
             await prepare(hearth.parts.governance)
         await _warm_up(hearth)
-        jobs = [hearth.run()]
+        jobs = [hearth.run_as_worker() if is_worker else hearth.run()]
         if listener:
             jobs.append(server.serve(listener, hearth.readiness))
             log.info("serving", host=settings.host, port=listener.getsockname()[1], model=settings.model)

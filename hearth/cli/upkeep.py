@@ -38,6 +38,8 @@ def setup() -> None:
     async def fetch() -> None:
         if not settings.database_url:
             await programs.postgres(settings.cache)
+        if not settings.temporal_address:
+            await programs.temporal(settings.cache)
         await embedder_for(settings).load()
 
     logs.configure("error")

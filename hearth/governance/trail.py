@@ -25,7 +25,7 @@ CONDITIONS = {
 LAST_ANSWER = text(f"""
     SELECT id, {SIGNED} FROM audit
     WHERE channel = :channel AND coalesce(thread, '') = :thread AND platform = :platform
-      AND action IN ('reply', 'approval.request')
+      AND action IN ('reply', 'approval.request', 'task.result', 'task.limit')
       AND CAST(detail AS json) ->> 'outcome' = ANY(:outcomes) ORDER BY id DESC LIMIT 1
 """)
 

@@ -35,7 +35,7 @@ CONTAINING = text(f"""
 """)
 BY_OTHERS = text(f"{ENTRIES} WHERE m.id = ANY(:keys) AND p.external_id <> :person LIMIT 1")
 SAID_BY = "channel_id = :channel AND NOT deleted AND author_id = (SELECT id FROM people WHERE external_id = :person)"
-COUNT_SAID = text(f"SELECT count(*) FROM entries WHERE {SAID_BY} AND kind <> 'passage'")
+COUNT_SAID = text(f"SELECT count(*) FROM entries WHERE {SAID_BY} AND kind NOT IN ('passage', 'report')")
 FORGET_SAID = text(f"""
     UPDATE entries SET deleted = true WHERE {SAID_BY} AND kind <> 'passage' AND id <> :keep RETURNING external_id
 """)
@@ -56,15 +56,18 @@ PEOPLE = text("""
     SELECT id, external_id, name FROM people WHERE external_id = :who OR lower(name) = lower(ltrim(:who, '@'))
     ORDER BY external_id <> :who
 """)
-BAR_PERSON = text("UPDATE people SET name = NULL, forgotten_until = now() WHERE id = :id")
+BAR_PERSON = text("UPDATE people SET name = NULL, time_zone = NULL, forgotten_until = now() WHERE id = :id")
 FORGET_PERSON = text("""
     UPDATE entries SET deleted = true WHERE author_id = :id AND NOT deleted AND kind <> 'passage' RETURNING 1
 """)
 SET_RETENTION = text("UPDATE channels SET retention = :period WHERE id = :channel AND (retention IS NULL OR :always)")
+# A routine lives in the message that asked for it.
 EXPIRED = text(f"""
     SELECT e.id FROM channels c, LATERAL (
         SELECT id FROM entries WHERE channel_id = c.id AND kind IN ('message', 'document') AND NOT deleted
-          AND sent_at < now() - c.retention LIMIT {BATCH}
+          AND sent_at < now() - c.retention AND NOT (addressed AND EXISTS (
+            SELECT FROM routines WHERE request_id = entries.id AND state IN ('active', 'paused')
+          )) LIMIT {BATCH}
     ) e WHERE c.retention IS NOT NULL LIMIT {BATCH}
 """)
 # A person's note never ages out, so it lets go of its sources first.

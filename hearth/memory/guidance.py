@@ -19,6 +19,7 @@ FOR_THE_MODEL = """(
     SELECT concat(E'\\nThis channel''s admins have these instructions for you:\\n' || instructions,
                   E'\\nYour tone: ' || tone)
     FROM channels WHERE id = :channel)"""
+AS_ONE_TEXT = text(f"SELECT {FOR_THE_MODEL}")
 
 
 def cleaned(aspect: Aspect, value: str) -> str | None:
@@ -30,6 +31,10 @@ def cleaned(aspect: Aspect, value: str) -> str | None:
 
 async def get(queries: Queries, scope: Scope) -> dict[str, str | None]:
     return (await queries.run(GET, channel=scope.channel_id))[0]._asdict()
+
+
+async def for_the_model(queries: Queries, scope: Scope) -> str:
+    return str((await queries.run(AS_ONE_TEXT, channel=scope.channel_id))[0][0])
 
 
 async def set_to(queries: Queries, scope: Scope, aspect: Aspect, value: str | None) -> None:

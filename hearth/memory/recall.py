@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import Row, text
@@ -14,6 +14,7 @@ from hearth.storage.database import Queries
 THREAD_LENGTH = 60
 RECENT_LENGTH = 20
 SUMMARY_ID = "hearth:summary"
+LAST_DAY = datetime(9999, 1, 1, tzinfo=UTC)
 
 # For queries that join `entries m` and `people p`, and read the result with `remembered_from`.
 ENTRY_COLUMNS = """
@@ -37,6 +38,9 @@ SURROUNDINGS = text(f"""
     ORDER BY m.sent_at, m.id
 """)
 BY_ID = text(f"{ENTRIES} WHERE m.channel_id = :channel AND m.external_id = ANY(:ids) AND NOT m.deleted ORDER BY m.id")
+BY_KEY = text(f"""
+    {ENTRIES} WHERE m.id = ANY(:keys) AND m.channel_id + 0 = ANY(CAST(:channels AS bigint[])) AND NOT m.deleted
+""")
 VERSIONS = text("""
     SELECT external_id, id, edited_at FROM entries
     WHERE channel_id = :channel AND external_id = ANY(:ids) AND NOT deleted
@@ -44,7 +48,7 @@ VERSIONS = text("""
 HAS = text("SELECT 1 FROM entries WHERE channel_id = :channel AND external_id = :id")
 TALK = text(f"""
     {ENTRIES} WHERE m.channel_id = :channel AND m.kind = 'message' AND m.terms IS NOT NULL AND m.sent_at >= :since
-      AND (CAST(:thread AS text) IS NULL OR :thread IN (m.thread, m.external_id))
+      AND m.sent_at < :until AND (CAST(:thread AS text) IS NULL OR :thread IN (m.thread, m.external_id))
     ORDER BY m.sent_at DESC, m.id DESC LIMIT :limit
 """)
 LIVE_THREADS = text("""
@@ -71,7 +75,7 @@ class Remembered:
     key: int
     channel_id: int
     revision: int
-    kind: str  # message, document, passage, memory or summary
+    kind: str  # message, document, passage, memory, summary or report
     id: str
     thread: str | None
     author_id: str
@@ -120,6 +124,13 @@ async def by_id(queries: Queries, scope: Scope, ids: Iterable[str]) -> list[Reme
     return [remembered_from(row) for row in await queries.run(BY_ID, channel=scope.channel_id, ids=list(ids))]
 
 
+async def by_key(queries: Queries, scope: Scope, keys: list[int]) -> list[Remembered]:
+    """Those that are still there and that the scope reads, in the order given."""
+    rows = await queries.run(BY_KEY, channels=list(scope.readable), keys=keys) if keys else []
+    found = {row.key: remembered_from(row) for row in rows}
+    return [found[key] for key in keys if key in found]
+
+
 async def versions(queries: Queries, scope: Scope, ids: Iterable[str]) -> dict[str, tuple[int, datetime | None]]:
     """The key and last edit of each of these that is stored."""
     rows = await queries.run(VERSIONS, channel=scope.channel_id, ids=list(ids))
@@ -131,11 +142,16 @@ async def has(queries: Queries, scope: Scope, entry_id: str) -> bool:
     return bool(await queries.run(HAS, channel=scope.channel_id, id=entry_id))
 
 
-async def talk(queries: Queries, scope: Scope, since: datetime, thread: str | None, limit: int) -> list[Remembered]:
+async def talk(
+    queries: Queries, scope: Scope, since: datetime, thread: str | None, limit: int, until: datetime = LAST_DAY
+) -> list[Remembered]:
     """The latest of what people said in a thread, or anywhere that the scope reads, oldest first."""
     found: list[Remembered] = []
     for channel in [scope.channel_id] if thread else scope.readable:
-        found += map(remembered_from, await queries.run(TALK, channel=channel, since=since, thread=thread, limit=limit))
+        found += map(
+            remembered_from,
+            await queries.run(TALK, channel=channel, since=since, until=until, thread=thread, limit=limit),
+        )
     return sorted(found, key=lambda message: (message.sent_at, message.key))[-limit:]
 
 

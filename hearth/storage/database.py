@@ -1,7 +1,7 @@
 """Connections and transactions. The SQL itself lives beside the code that needs it."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, Protocol
 
@@ -41,6 +41,10 @@ class Transaction:
     async def run(self, statement: TextClause, **values: object) -> Rows:
         result = await self._connection.execute(statement, values)
         return result.all() if result.returns_rows else []
+
+    async def listen(self, channel: str, hear: Callable[[str], None]) -> None:
+        driver: Any = (await self._connection.get_raw_connection()).driver_connection
+        await driver.add_listener(channel, lambda _connection, _pid, _channel, payload: hear(payload))
 
 
 class Database:

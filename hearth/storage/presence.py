@@ -22,11 +22,18 @@ PING = text("SELECT 1")
 OWNER_IS_GONE = "pg_try_advisory_xact_lock_shared(owner)"
 
 
-async def while_present(database: Database, work: Callable[[int], Coroutine[Any, Any, None]]) -> None:
-    """Run `work(owner id)`. If the lock is lost, others may take over, so stop it and raise DatabaseDown."""
+async def while_present(
+    database: Database, work: Callable[[int], Coroutine[Any, Any, None]], hear: Callable[[str], None] | None = None
+) -> None:
+    """Run `work(owner id)`. If the lock is lost, others may take over, so stop it and raise DatabaseDown.
+
+    Meanwhile `hear` is given the name of whatever a trigger says has changed.
+    """
     owner = secrets.randbits(63)
     async with database.session() as session:
         await session.run(ANNOUNCE, owner=owner)
+        if hear:
+            await session.listen("hearth", hear)
         await until_first_ends(work(owner), _keep_alive(session))
 
 

@@ -8,23 +8,37 @@ from pathlib import Path
 from hearth.errors import HearthError
 from hearth.storage.locks import exclusively
 
+TEMPORAL = "1.7"
+
 
 async def postgres(cache: Path) -> Path:
     """The folder that holds `postgres` and `initdb`. The major version is fixed: a data folder depends on it."""
-    return await _fetch("Postgres 18 with pgvector", ["postgresql 18.*", "pgvector >=0.8"], cache / "postgres-18")
+    return await _fetch(
+        "Postgres 18 with pgvector", ["postgresql 18.*", "pgvector >=0.8"], cache / "postgres-18", "HEARTH_DATABASE_URL"
+    )
 
 
-async def _fetch(title: str, specs: list[str], prefix: Path) -> Path:
+async def temporal(cache: Path) -> Path:
+    """The program. The version is fixed, since its data file is not migrated."""
+    return (
+        await _fetch(
+            "Temporal", [f"temporalio-cli {TEMPORAL}.*"], cache / f"temporal-{TEMPORAL}", "HEARTH_TEMPORAL_ADDRESS"
+        )
+        / "temporal"
+    )
+
+
+async def _fetch(title: str, specs: list[str], prefix: Path, setting: str) -> Path:
     finished = prefix / ".complete"
     if not finished.exists():
         async with exclusively(prefix.with_suffix(".lock")):
             if not finished.exists():
-                await _install(title, specs, prefix)
+                await _install(title, specs, prefix, setting)
                 finished.touch()
     return prefix / "bin"
 
 
-async def _install(title: str, specs: list[str], prefix: Path) -> None:
+async def _install(title: str, specs: list[str], prefix: Path, setting: str) -> None:
     import rattler
 
     print(f"Fetching {title} into {prefix} ...", file=sys.stderr)
@@ -43,5 +57,5 @@ async def _install(title: str, specs: list[str], prefix: Path) -> None:
     except Exception as error:  # rattler's errors share no base class
         raise HearthError(
             f"Could not fetch {title} from conda-forge: {str(error).splitlines()[0]}.",
-            "Check the network and free disk space and try again, or set HEARTH_DATABASE_URL to use your own Postgres.",
+            f"Check the network and free disk space and try again, or set {setting} to use a server of your own.",
         ) from error

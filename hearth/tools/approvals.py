@@ -19,11 +19,19 @@ ADD = text("""
     SELECT :code, :channel, :question, :duty, :tool, :steps, :sources, now() + :lasts
     FROM (SELECT count(*) FROM unshown) afterwards
 """)
+ADD_FOR_TASK = text("""
+    WITH unshown AS (DELETE FROM approvals WHERE asked_in = :duty RETURNING 1),
+         task AS (SELECT * FROM tasks WHERE id = :task AND awaits = 'approval' FOR SHARE)
+    INSERT INTO approvals (code, channel_id, question_id, asked_in, tool, expires_at, task_id)
+    SELECT :code, channel_id, request_id, :duty, :tool, waits_until, id
+    FROM task, (SELECT count(*) FROM unshown) afterwards
+    WHERE EXISTS (SELECT FROM reports WHERE entry_id = :duty AND body IS NOT NULL) RETURNING 1
+""")
 FOUND = """
     SELECT code, nullif(i.thread, ''), q.external_id, tool, steps, decided_in,
            CASE WHEN state = 'pending' AND expires_at < now() THEN 'expired' ELSE state END,
            (SELECT m.sent_at FROM outbox o JOIN entries m ON (m.channel_id, m.external_id) = (o.channel_id, o.posted_id)
-            WHERE reply_to = asked_in ORDER BY position DESC LIMIT 1)
+            WHERE reply_to = asked_in ORDER BY position DESC LIMIT 1), task_id
     FROM approvals a JOIN inbox i ON i.message_id = asked_in JOIN entries q ON q.id = question_id
     WHERE a.channel_id = :channel
 """
@@ -60,6 +68,7 @@ class Approval:
     decided_in: int | None
     state: str
     shown_at: datetime | None  # by the platform's clock
+    task_id: int | None
 
 
 def new_code() -> str:
@@ -81,14 +90,17 @@ async def add(
     await transaction.run(ADD, **request, steps=_packed(steps), sources=sources, lasts=lasts)
 
 
+async def add_for_task(transaction: Queries, code: str, task_id: int, duty: int, tool: str) -> bool:
+    """False if the task no longer waits for it."""
+    return bool(await transaction.run(ADD_FOR_TASK, code=code, task=task_id, duty=duty, tool=tool))
+
+
 async def find(queries: Queries, scope: Scope, code: str | None, thread: str | None = None) -> list[Approval]:
     """The one with the code, or else a thread's recent ones, oldest first."""
     where = {"code": code} if code else {"thread": thread or ""}
     return [
-        Approval(
-            code, thread, question, tool, [Step(**one) for one in json.loads(steps or "[]")], duty, state, shown_at
-        )
-        for code, thread, question, tool, steps, duty, state, shown_at in await queries.run(
+        Approval(code, thread, question, tool, [Step(**one) for one in json.loads(steps or "[]")], *rest)
+        for code, thread, question, tool, steps, *rest in await queries.run(
             BY_CODE if code else IN_THREAD, channel=scope.channel_id, **where
         )
     ]

@@ -13,6 +13,7 @@ from hearth.storage.database import Queries
 from hearth.tools.servers import WEB
 
 LONGEST_NAME = 64  # as OpenAI's and Anthropic's APIs allow
+OWN_NAMES = ("search_channel", "read_channel", "start_task", "schedule", "update_checklist", "ask_person")
 
 STORED = text("SELECT * FROM tools WHERE CAST(:names AS text[]) IS NULL OR name = ANY(:names) ORDER BY name")
 # A grant or a mark must not wait for another tool of the same name.
@@ -63,9 +64,7 @@ async def replace(transaction: Queries, server: str, offered: list[tuple[str, st
     for own_name, description, parameters in offered:
         name = known.get(own_name) or re.sub(r"[^A-Za-z0-9_-]+", "_", f"{server}_{own_name}")[:LONGEST_NAME]
         tool = {"server": server, "own_name": own_name, "description": description, "parameters": parameters}
-        if name in (WEB_READ.name, WEB_SEARCH.name, "search_channel") or not await transaction.run(
-            SAVE, name=name, **tool
-        ):
+        if name in (WEB_READ.name, WEB_SEARCH.name, *OWN_NAMES) or not await transaction.run(SAVE, name=name, **tool):
             suffix = hashlib.sha256(f"{server} {own_name}".encode()).hexdigest()[:6]
             await transaction.run(SAVE, name=f"{name[: LONGEST_NAME - 7]}_{suffix}", **tool)
 

@@ -33,6 +33,10 @@ def shown(arguments: dict[str, Any]) -> str:
     return _UNSEEN.sub(lambda found: json.dumps(found[0])[1:-1], written)
 
 
+def request_for(step: Step) -> str:
+    return f"I would like to run `{step.tool}` with exactly these arguments:\n```json\n{shown(step.arguments)}\n```"
+
+
 @dataclass
 class ToolUse:
     toolbox: Toolbox
@@ -44,28 +48,34 @@ class ToolUse:
     steps: list[Step] = field(default_factory=list)
 
     async def call(self, tool: Tool, arguments: dict[str, Any], supplied: Callable[[], set[str]]) -> str:
-        """`supplied` gives the URLs that people wrote."""
-        database, verdict = self.access.policy.database, await self.access.may_use(tool.name)
-        step = Step(tool.name, arguments)
-        objection = self._objection(step, supplied) if verdict else "policy no longer allows this tool here"
+        database, step = self.access.policy.database, Step(tool.name, arguments)
+        verdict = await self.vet(step, supplied, most_calls=MOST_CALLS)
         self.steps.append(step)
-        if objection:
-            step.outcome, step.result = "refused", f"The tool was not run: {objection}."
-            await self.record(database, "refusal", step, verdict, reason=objection)
-        elif tool.name not in await catalog.safe(database):
-            raise NeedsApproval
-        else:
+        if verdict:
+            if tool.name not in await catalog.safe(database):
+                raise NeedsApproval
             await self.record(database, "tool.call", step, verdict, approval="marked safe")
             await self.toolbox.run(tool, step, self.access.home.channel_id)
         return step.result
+
+    async def vet(
+        self, step: Step, supplied: Callable[[], set[str]], most_calls: int | None = None, **detail: object
+    ) -> Verdict | None:
+        """What allows the call, or None once it is refused. `supplied` gives the URLs that people wrote."""
+        verdict = await self.access.may_use(step.tool)
+        objection = self._objection(step, supplied, most_calls) if verdict else "policy no longer allows this tool here"
+        if objection:
+            step.outcome, step.result = "refused", f"The tool was not run: {objection}."
+            await self.record(self.access.policy.database, "refusal", step, verdict, reason=objection, **detail)
+        return None if objection else verdict
 
     async def record(self, queries: Queries, action: str, step: Step, verdict: Verdict, **detail: object) -> None:
         detail |= {"tool": step.tool, "arguments": self.audit.digest(step.arguments)}
         await self.audit.record(queries, action, self.place, self.access.person_id, self.question_id, verdict, **detail)
 
-    def _objection(self, step: Step, supplied: Callable[[], set[str]]) -> str | None:
-        if len(self.steps) >= MOST_CALLS:
-            return f"one question may make {MOST_CALLS} calls"
+    def _objection(self, step: Step, supplied: Callable[[], set[str]], most_calls: int | None) -> str | None:
+        if most_calls and len(self.steps) >= most_calls:
+            return f"one question may make {most_calls} calls"
         if len(shown(step.arguments)) > LONGEST_ARGUMENTS:
             return f"its arguments are longer than {LONGEST_ARGUMENTS:,} characters"
         if storable(written := json.dumps(step.arguments, ensure_ascii=False)) != written:

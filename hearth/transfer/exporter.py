@@ -54,6 +54,8 @@ async def lines_of(database: Database, channel: Channel, scope: Scope) -> AsyncI
 
 
 def _line(row: Any) -> Line | None:
+    if row.kind == "report":  # it stood in for a question, and holds nothing
+        return None
     if row.deleted:
         return None if row.kind == "summary" else {"ts": row.sent_at.isoformat(), "deleted": True}
     if row.own and row.kind == "message" and len(row.source_ids) < len(row.sources or ()):

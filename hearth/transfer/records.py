@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from hearth.archive import MALFORMED, READ_ERRORS, Archive, BadRecord, cause_of
-from hearth.chat.commands.grammar import parse
+from hearth.chat.commands.grammar import tells_nothing
 from hearth.events import Channel, File, Person
 from hearth.memory.directory import LOCAL, local_channel
 from hearth.memory.store import Entry
@@ -99,7 +99,7 @@ def record_of(given: object) -> Record:
         origin=_origin(line["origin"]) if "origin" in line else None,
         addressed=addressed,
         own=own,
-        is_evidence=not (addressed and parse(text)),
+        is_evidence=not (addressed and tells_nothing(text)),
     )
     return Record(
         _channel(line),

@@ -12,6 +12,7 @@ from tests.harness import kill, until
 from tests.only import on_slack
 from tests.tooling import SECRET, Desk
 
+OWN_TOOLS = ["search_channel", "start_task", "schedule"]
 NOTE = Call("desk_note", {"text": "buy `milk` <!channel>\u200b\U000e0101\u3164", "to": "https://example.com/a_b"})
 
 
@@ -119,13 +120,13 @@ async def test_a_reply_approves_only_what_its_writer_had_seen(world, platform, m
 @on_slack
 async def test_a_tool_is_off_until_granted_and_asks_until_marked_safe(world, platform, model, hearth, channel, desk):
     other = await platform.channel()
-    assert (await world.prompt_for(channel)).tools == ["search_channel", "desk_note"]
+    assert (await world.prompt_for(channel)).tools == [*OWN_TOOLS, "desk_note"]
     assert platform.with_buttons()  # though the server calls it read-only
     await hearth.ok("tools", "safe", "desk_note")
     for where, who in ((other, "alice"), (channel, "guest"), (channel, "outsider"), (channel, "robot")):
         before = len(model.requests)
         await world.ask(where, user=who)
-        assert (model.requests[before].tools, desk.notes) == (["search_channel"], [])
+        assert (model.requests[before].tools, desk.notes) == (OWN_TOOLS, [])
     await world.ask(channel)
     assert len(desk.notes) == 1
 
@@ -150,7 +151,7 @@ async def test_arguments_too_long_to_show_are_not_offered_for_approval(world, pl
 async def test_one_channels_faulty_tools_cost_nothing_else(world, platform, model, hearth, channel, desk):
     model.reply = lambda request: Fail(400, "Invalid 'tools'") if "desk_note" in request.tools else "PONG"
     assert "could not work with this channel's tools" in (await world.ask(channel))[0]
-    assert (await world.prompt_for(await platform.channel())).tools == ["search_channel"]
+    assert (await world.prompt_for(await platform.channel())).tools == OWN_TOOLS
 
     model.reply, path = "PONG", hearth.folder / "home/mcp.json"
     entries = json.loads(path.read_text())["mcpServers"]

@@ -72,6 +72,7 @@ class FakeDiscord(FakePlatform):
         self.has_room_for_threads = True
         self.sessions_left = 1000
         self.heartbeat = 41.25
+        self.thread_members = {}
         self.members = {HOME: set(PEOPLE), FOREIGN: {"outsider", "hearth"}}
         self.nonces = {}
         self.takes_direct_messages = True
@@ -102,6 +103,7 @@ class FakeDiscord(FakePlatform):
             ("GET", "/guilds/{guild}", "list", self._get_guild),
             ("GET", "/guilds/{guild}/members/{user}", "user", self._get_member),
             ("GET", "/channels/{channel}", "channel", self._get_channel),
+            ("GET", "/channels/{channel}/thread-members/{user}", "user", self._get_thread_member),
             ("GET", "/channels/{channel}/threads/archived/public", "list", self._archived),
             ("GET", "/channels/{channel}/messages", "history", self._history),
             ("POST", "/channels/{channel}/messages", "post", self._post),
@@ -127,7 +129,7 @@ class FakeDiscord(FakePlatform):
     ):
         channel_id = channel_id or self._snowflake()
         channel = {"id": channel_id, "type": TYPES[kind], "name": name or f"room-{len(self.channels)}", "position": 0}
-        self.channels[channel_id] = channel
+        self.channels[channel_id], self.thread_members[channel_id] = channel, set(members)
         if kind == "private":
             channel["permission_overwrites"] = hiding(guild, members)
         if parent:
@@ -300,7 +302,12 @@ class FakeDiscord(FakePlatform):
 
     def _endpoint(self, action, run):
         async def endpoint(request):
-            body = await request.json() if request.can_read_body else {}
+            if request.content_type == "multipart/form-data":
+                form = await request.post()
+                file = form["files[0]"]
+                body = {**json.loads(form["payload_json"]), "file": (file.filename, file.file.read().decode())}
+            else:
+                body = await request.json() if request.can_read_body else {}
 
             async def handle():
                 channel = request.match_info.get("channel")
@@ -349,6 +356,11 @@ class FakeDiscord(FakePlatform):
             if user_id(name) == arguments["user"]:
                 return self._member(name)
         raise DiscordError(404, 10007)
+
+    async def _get_thread_member(self, arguments):
+        if arguments["user"] not in map(user_id, self.thread_members[arguments["channel"]]):
+            raise DiscordError(404, 10007)
+        return {"id": arguments["channel"], "user_id": arguments["user"], "join_timestamp": self._now(), "flags": 0}
 
     async def _get_channel(self, arguments):
         return self.channels[arguments["channel"]]
@@ -409,11 +421,17 @@ class FakeDiscord(FakePlatform):
         if first and arguments.get("enforce_nonce") and time.monotonic() - when < NONCE_LASTS:
             return self._payload(first)
         flags = arguments.get("flags", 0)
-        text = self._checked(arguments, flags)
+        if "file" in arguments and not self.files_allowed:
+            raise DiscordError(403, 50013)
+        text = "" if "file" in arguments else self._checked(arguments, flags)
         if "thread_metadata" in place:
             place["thread_metadata"]["archived"] = False
         said = Said(place["id"], self._snowflake(), "hearth", text, None, {"flags": flags}, [text])
-        said.buttons = self._buttons(arguments)
+        said.buttons, said.file = self._buttons(arguments), arguments.get("file")
+        for name in ("alice", "bob", "admin", "guest"):
+            if user_id(name) in map(str, arguments["allowed_mentions"].get("users", [])):
+                self.notified += [text] * (not self.may_mention)
+                said.mentions, said.text = name, text.removeprefix(f"<@{user_id(name)}>\n")
         if "whispers_to" in place:
             if not self.takes_direct_messages:
                 raise DiscordError(403, 50007)

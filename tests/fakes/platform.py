@@ -45,6 +45,8 @@ class Said:
     extra: dict = field(default_factory=dict)
     versions: list = field(default_factory=list)
     buttons: dict = field(default_factory=dict)  # by label
+    mentions: str | None = None  # the person whom it notified
+    file: tuple | None = None  # the name and text of what it attached
     at: float = field(default_factory=time.monotonic)
 
 
@@ -56,6 +58,8 @@ class FakePlatform(Server):
         self.faults = defaultdict(deque)
         self.calls = []  # (action, when)
         self.notified = []  # texts that would have notified someone
+        self.may_mention = False  # one person, at the start of a message
+        self.files_allowed = True
         self.fetched = []  # addresses that the platform would have fetched
         self.violations = []  # requests that the platform rejects as malformed
         self.signs = []

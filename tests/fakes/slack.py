@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 import math
 import random
 import re
@@ -32,6 +33,8 @@ METHODS = {
     "conversations.history": ("history", "channels:history", 50),
     "conversations.replies": ("history", "channels:history", 50),
     "files.info": ("file", "files:read", 100),
+    "files.getUploadURLExternal": ("upload_url", "files:write", 100),
+    "files.completeUploadExternal": ("upload", "files:write", 100),
     "chat.postMessage": ("post", "chat:write", 600),
     "chat.update": ("edit", "chat:write", 50),
     "chat.delete": ("delete", "chat:write", 50),
@@ -58,6 +61,8 @@ class FakeSlack(FakePlatform):
         self.channels = {}
         self.members = {}
         self.unacked = {}
+        self.zones = {"alice": "Asia/Shanghai"}
+        self._uploads = {}
         self.reactions = set()
         self._ids = itertools.count(1)
         self._microseconds = 0
@@ -77,6 +82,7 @@ class FakeSlack(FakePlatform):
             web.route("*", "/api/{method}", self._api),
             web.get("/socket", self._socket),
             web.get("/files/{id}", self._file),
+            web.post("/upload/{id}", self._take_upload),
         ]
 
     async def __aexit__(self, *_):
@@ -273,7 +279,33 @@ class FakeSlack(FakePlatform):
         return web.Response(body=self.files[request.match_info["id"]])
 
     async def _files_info(self, arguments):
-        return {"file": {"id": arguments["file"], "url_private": f"{self.url}/files/{arguments['file']}"}}
+        file = {"id": arguments["file"], "url_private": f"{self.url}/files/{arguments['file']}"}
+        return {"file": {**file, "shares": self._uploads.get(file["id"], {}).get("shares", {})}}
+
+    async def _files_getUploadURLExternal(self, arguments):  # noqa: N802
+        if not self.files_allowed:
+            raise SlackError("file_uploads_disabled")
+        self._uploads[file_id := f"F{next(self._ids)}"] = {"name": arguments["filename"]}
+        return {"file_id": file_id, "upload_url": f"{self.url}/upload/{file_id}"}
+
+    async def _take_upload(self, request):
+        self.files[request.match_info["id"]] = await request.read()
+        return web.Response(text="OK")
+
+    async def _files_completeUploadExternal(self, arguments):  # noqa: N802
+        """The message comes later, once the file has been scanned."""
+        [file], channel = json.loads(arguments["files"]), arguments["channel_id"]
+        upload = self._uploads[file["id"]]
+
+        def share():
+            extra = {"subtype": "file_share", "files": [{"id": file["id"], "name": upload["name"]}]}
+            said = Said(channel, self._ts(), "hearth", "", arguments.get("thread_ts"), extra)
+            said.file = upload["name"], self.files[file["id"]].decode()
+            self.messages[channel].append(said)
+            upload["shares"] = {"public": {channel: [{"ts": said.id}]}}
+
+        asyncio.get_running_loop().call_later(0.2, share)
+        return {"files": [{"id": file["id"]}]}
 
     async def _auth_test(self, _):
         me = {"user_id": user_id("hearth"), "bot_id": "B0HEARTH", "team_id": TEAM}
@@ -286,7 +318,7 @@ class FakeSlack(FakePlatform):
         role = self.roles.get(name)
         user = {"id": user_id(name), "team_id": "T0OTHER" if name == "outsider" else TEAM, "is_bot": name == "robot"}
         user |= {"is_owner": role == "owner", "is_admin": role in ("owner", "admin"), "is_restricted": role == "guest"}
-        return {**user, "profile": {"display_name": name}}
+        return {**user, "tz": self.zones.get(name), "profile": {"display_name": name}}
 
     async def _users_info(self, arguments):
         return {"user": self._user(arguments["user"].removeprefix("U0").lower())}
@@ -332,12 +364,14 @@ class FakeSlack(FakePlatform):
 
     async def _chat_postMessage(self, arguments):  # noqa: N802
         unfurls = arguments.get("unfurl_links") is not False or arguments.get("unfurl_media") is not False
+        mention = self.may_mention and re.match(r"<@U0(\w+)>\n", arguments.get("text", ""))
+        arguments["text"] = arguments["text"][mention.end() :] if mention else arguments.get("text", "")
         text = self._checked(arguments, unfurls, finds_names=arguments.get("parse") == "full")
         if arguments["channel"].startswith("U"):
             self.whispers.append((arguments["channel"].removeprefix("U0").lower(), text))
             return {"ts": self._ts()}
         said = Said(arguments["channel"], self._ts(), "hearth", text, arguments.get("thread_ts"), versions=[text])
-        said.buttons = self._buttons(arguments)
+        said.buttons, said.mentions = self._buttons(arguments), mention[1].lower() if mention else None
         self.messages[said.channel].append(said)
         await self.deliver(said)
         return {"channel": said.channel, "ts": said.id, "message": self._payload(said)}

@@ -1,10 +1,12 @@
 """The Discord adapter."""
 
 import asyncio
+import io
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
+from typing import Any
 
 import discord
 import structlog
@@ -133,7 +135,21 @@ class DiscordAdapter:
         public = (thread for thread in threads if not thread.is_private())
         return {str(thread.id): discord.utils.snowflake_time(thread.last_message_id or thread.id) for thread in public}
 
-    async def post(self, place: Place, text: str, key: str, approval: str | None = None) -> Message:
+    async def post(
+        self, place: Place, text: str, key: str, approval: str | None = None, mention: str | None = None
+    ) -> Message:
+        extras: dict[str, Any] = {"view": _buttons(approval)} if approval else {}
+        if mention:
+            text, extras["allowed_mentions"] = (
+                f"<@{mention}>\n{text}",
+                discord.AllowedMentions(everyone=False, roles=False, users=[discord.Object(mention)]),
+            )
+        return await self._send(place, text, key, **extras)
+
+    async def upload(self, place: Place, name: str, content: bytes, key: str) -> Message:
+        return await self._send(place, None, key, file=discord.File(io.BytesIO(content), name))
+
+    async def _send(self, place: Place, text: str | None, key: str, **extras: Any) -> Message:
         guild = self._guild(place)
         if place.thread and guild and not guild.get_thread(int(place.thread)):
             # A thread takes the id of the message that it hangs from. If it exists, archived, sending revives it.
@@ -142,8 +158,7 @@ class DiscordAdapter:
             with suppress(Refused):
                 await call(root.create_thread(name=name, auto_archive_duration=1440))
         # If it could not be opened, because the server has too many or AutoMod rejected its name, this finds no thread.
-        view = _buttons(approval) if approval else discord.utils.MISSING
-        sending = self._at(place).send(text, nonce=key, suppress_embeds=True, view=view)
+        sending = self._at(place).send(text, nonce=key, suppress_embeds=True, **extras)
         sent = await call(sending, in_thread=bool(place.thread))
         message = parser.message_of(sent, place, self._client)
         assert message

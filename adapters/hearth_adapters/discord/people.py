@@ -37,6 +37,20 @@ class DiscordPeople:
         rights = {one.id: one.permissions_for(member) for one in member.guild.channels} if member else {}
         return [str(key) for key, theirs in rights.items() if theirs.view_channel and theirs.read_message_history]
 
+    async def is_in(self, channel: Channel, person_id: str) -> bool:
+        if (member := await self._member(channel.workspace, person_id)) is None or channel.kind == "direct":
+            return member is not None
+        found = member.guild.get_channel_or_thread(int(channel.id))
+        found = found or await call(member.guild.fetch_channel(int(channel.id)))  # an archived private thread
+        if not (rights := found.permissions_for(member)).view_channel:
+            return False
+        if isinstance(found, discord.Thread) and not rights.manage_threads:
+            await call(found.fetch_member(member.id))  # refused for someone who is not in it
+        return True
+
+    async def time_zone(self, workspace: str, person_id: str) -> None:
+        """Discord does not tell."""
+
     async def is_external(self, channel: Channel) -> bool:
         return False
 

@@ -5,8 +5,12 @@ import os
 import sys
 import threading
 import uuid
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import suppress
 from datetime import UTC, datetime
+from zoneinfo import ZoneInfoNotFoundError
+
+import tzlocal
 
 from hearth.chat.adapter import Page, People, Receive, Refused
 from hearth.chat.dialect import Dialect
@@ -37,6 +41,14 @@ class _Operators:
     async def channels_of(self, workspace: str, person_id: str) -> list[str]:
         return []
 
+    async def is_in(self, channel: Channel, person_id: str) -> bool:
+        return True
+
+    async def time_zone(self, workspace: str, person_id: str) -> str | None:
+        with suppress(ZoneInfoNotFoundError):  # the machine's settings contradict each other
+            return tzlocal.get_localzone_name()
+        return None
+
     async def is_external(self, channel: Channel) -> bool:
         return False
 
@@ -59,6 +71,7 @@ class LocalAdapter:
         self._posts: list[Message] = []
         self._answered = asyncio.Event()
         self._has_reader = True
+        self.has_more: Callable[[], Awaitable[bool]] | None = None  # to say: a pipe waits for its tasks
         self._interactive = sys.stdin.isatty() and sys.stdout.isatty()
 
     async def run(self, receive: Receive) -> None:
@@ -76,6 +89,8 @@ class LocalAdapter:
                 self._answered.clear()
                 await receive(question)
                 await self._answered.wait()
+        while self._has_reader and not self._interactive and self.has_more and await self.has_more():  # noqa: ASYNC110
+            await asyncio.sleep(0.1)
 
     async def _read_line(self) -> str:
         """In a daemon thread, which unlike the loop's executor does not hold up leaving."""
@@ -98,15 +113,23 @@ class LocalAdapter:
         sent_at = datetime.now(UTC)
         return Message(self.channel, uuid.uuid4().hex, author, text, sent_at, thread, addressed=addressed, own=own)
 
-    async def post(self, place: Place, text: str, key: str, approval: str | None = None) -> Message:
+    async def post(
+        self, place: Place, text: str, key: str, approval: str | None = None, mention: str | None = None
+    ) -> Message:
         try:
             print(f"\r\x1b[Khearth> {text}" if self._interactive else f"{text}\n", flush=True)
         except BrokenPipeError:
             self._has_reader = False
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains of it on leaving
         self._posts.append(self._message(Person(SELF_MENTION, "hearth", is_bot=True), text, place.thread))
-        self._answered.set()
+        if place.thread:
+            self._answered.set()
+        elif self._interactive:  # a task has spoken over the prompt
+            print(f"\n{self._user.name}> ", end="", flush=True)
         return self._posts[-1]
+
+    async def upload(self, place: Place, name: str, content: bytes, key: str) -> Message:
+        raise Refused("A local channel has no files.")
 
     async def show_working(self, place: Place, question_id: str) -> None:
         if self._interactive and not self._answered.is_set():

@@ -42,7 +42,9 @@ class SlackAdapter:
     def __init__(self, settings: SlackSettings, ping_interval: float = 5) -> None:
         assert settings.app_token
         self._api = SlackApi(settings)
-        self.people: People = SlackPeople(self._api, lambda: self._me)
+        self.people: People = SlackPeople(
+            self._api, lambda: self._me, lambda user: self._parser.users.known.get(user, {})
+        )
         self._app_token = settings.app_token.get_secret_value()
         self._ping_interval = ping_interval
         self._handler: AsyncSocketModeHandler | None = None
@@ -78,7 +80,8 @@ class SlackAdapter:
         patience = 6 * self._ping_interval
         try:
             with suppress(TimeoutError):
-                await asyncio.wait_for(handler.client.connect(), patience)  # type: ignore[no-untyped-call]
+                async with asyncio.timeout(patience):
+                    await handler.client.connect()  # type: ignore[no-untyped-call]
                 last_up = time.monotonic()
                 while time.monotonic() - last_up < patience:
                     await asyncio.sleep(self._ping_interval)
@@ -153,8 +156,10 @@ class SlackAdapter:
                 ids = [payload.get("ts", "") for payload in payloads if payload.get("subtype") != "tombstone"]
                 yield Page(await self._parser.messages(channel, payloads), ids, threads)
 
-    async def post(self, place: Place, text: str, key: str, approval: str | None = None) -> Message:
-        assert self._me
+    async def post(
+        self, place: Place, text: str, key: str, approval: str | None = None, mention: str | None = None
+    ) -> Message:
+        text = f"<@{mention}>\n{text}" if mention else text
         where = {"channel": place.channel.id, "thread_ts": place.thread}
         blocks = _with_buttons(text, approval) if approval else None
         try:
@@ -165,7 +170,14 @@ class SlackAdapter:
             self._may_post = False
             raise Unconfirmed(refusal.cause, "`hearth doctor` gives the fix.") from refusal
         self._may_post = True
-        ts, hearth = response["ts"], Person(self._me.user_id, "hearth", is_bot=True)
+        return self._own(place, response["ts"], text)
+
+    async def upload(self, place: Place, name: str, content: bytes, key: str) -> Message:
+        return self._own(place, await self._api.upload(place, name, content), "")
+
+    def _own(self, place: Place, ts: str, text: str) -> Message:
+        assert self._me
+        hearth = Person(self._me.user_id, "hearth", is_bot=True)
         return Message(place.channel, ts, hearth, text, moment(ts), place.thread, own=True)
 
     async def whisper(self, place: Place | None, person_id: str, text: str, key: str) -> str | None:

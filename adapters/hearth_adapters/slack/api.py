@@ -1,18 +1,19 @@
 """Slack's Web API, with its failures put in the core's terms."""
 
+import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
 import aiohttp
-from slack_sdk.errors import SlackApiError
+from slack_sdk.errors import SlackApiError, SlackRequestError
 from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 from yarl import URL
 
 from hearth.chat.adapter import NoThread, RateLimited, Refused, Unconfirmed, patiently
-from hearth.events import File
+from hearth.events import File, Place
 from hearth_adapters.slack.settings import SlackSettings
 
 Json = dict[str, Any]
@@ -20,6 +21,7 @@ Json = dict[str, Any]
 UNCERTAIN = {"internal_error", "fatal_error", "service_unavailable", "request_timeout", "team_added_to_org"}
 # An admin can put these right, so an answer that meets one is kept.
 FIXABLE = {"missing_scope", "invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
+SCANNING = (0.1, 0.5, 1, 2, 4, 8, 15, 30)  # seconds between looks at an upload
 FILE_HOSTS = {"files.slack.com", "files.slack-gov.com"}
 
 
@@ -48,7 +50,7 @@ class SlackApi:
             response: AsyncSlackResponse = await getattr(self.client, method)(**arguments)
         except SlackApiError as error:
             raise _translated(method.replace("_", "."), error.response) from error
-        except (aiohttp.ClientError, OSError) as error:
+        except (aiohttp.ClientError, OSError, SlackRequestError) as error:
             raise Unconfirmed(
                 f"Slack could not be reached ({type(error).__name__}).", "Check the network, and SLACK_API_URL if set."
             ) from error
@@ -62,6 +64,18 @@ class SlackApi:
             yield response.get(key) or []
             if not (cursor := response.get("response_metadata", dict[str, str]()).get("next_cursor")):
                 return
+
+    async def upload(self, place: Place, name: str, content: bytes) -> str:
+        """Return the id of the message that shares it, which Slack posts only once it has scanned the file."""
+        where = {"channel": place.channel.id, "thread_ts": place.thread}
+        file_id = (await self.call("files_upload_v2", filename=name, file=content, **where))["file"]["id"]
+        for pause in SCANNING:
+            await asyncio.sleep(pause)
+            info = await patiently(partial(self.call, "files_info", file=file_id), retries=3)
+            for shares in (info["file"].get("shares") or {}).values():
+                for share in shares.get(place.channel.id) or []:
+                    return str(share["ts"])
+        raise Refused("Slack took the file, but did not share it.")
 
     async def download(self, file: File, most_bytes: int) -> bytes:
         # In a shared channel the event may hold no more than the file's id.

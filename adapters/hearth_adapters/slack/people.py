@@ -31,9 +31,10 @@ def role_of(user: Json, me: Identity) -> Role | None:
 class SlackPeople:
     lists_everyone = True
 
-    def __init__(self, api: SlackApi, identity: Callable[[], Identity | None]) -> None:
+    def __init__(self, api: SlackApi, identity: Callable[[], Identity | None], profile: Callable[[str], Json]) -> None:
         self._api = api
         self._identity = identity
+        self._profile = profile
 
     @property
     def _me(self) -> Identity:
@@ -60,6 +61,14 @@ class SlackPeople:
 
     async def channels_of(self, workspace: str, person_id: str) -> None:
         return None
+
+    async def is_in(self, channel: Channel, person_id: str) -> bool:
+        if await self.role(channel.workspace, person_id) is None:  # a deactivated account stays in its channels
+            return False
+        return channel.kind == "direct" or person_id in await self.members(channel)
+
+    async def time_zone(self, workspace: str, person_id: str) -> str | None:
+        return self._profile(person_id).get("tz")
 
     async def is_external(self, channel: Channel) -> bool:
         info: Json = (await self._api.call("conversations_info", channel=channel.id)).get("channel") or {}

@@ -1,4 +1,4 @@
-"""What a person has been asked to say `yes` to."""
+"""What a person has been asked to say `yes` to, or to make clear."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -14,17 +14,18 @@ HOW = f"Reply `@hearth yes` here within {MINUTES} minutes"
 WHO = "channel_id = :channel AND thread = :thread AND person = :person"
 ASK = text(f"""
     INSERT INTO confirmations
-    VALUES (:channel, :thread, :person, :request, :command, :keys, now() + interval '{MINUTES} minutes')
-    ON CONFLICT (channel_id, thread, person) DO UPDATE SET (request_id, command, keys, expires_at) = (
-        excluded.request_id, excluded.command, excluded.keys, excluded.expires_at)
+    VALUES (:channel, :thread, :person, :request, :command, :keys, now() + interval '{MINUTES} minutes', :detail)
+    ON CONFLICT (channel_id, thread, person) DO UPDATE SET (request_id, command, keys, expires_at, detail) = (
+        excluded.request_id, excluded.command, excluded.keys, excluded.expires_at, excluded.detail)
 """)
 PENDING = text(f"""
-    SELECT command, request_id, keys, expires_at < now(), (SELECT text FROM entries WHERE id = request_id)
+    SELECT command, request_id, keys, expires_at < now(), (SELECT text FROM entries WHERE id = request_id), detail
     FROM confirmations WHERE {WHO}
 """)
 PENDING_ELSEWHERE = text("""
     SELECT command FROM confirmations
     WHERE channel_id = :channel AND thread <> :thread AND person = :person AND expires_at > now()
+      AND command <> 'schedule'
 """)
 SETTLE = text(f"DELETE FROM confirmations WHERE {WHO}")
 
@@ -38,10 +39,12 @@ class Pending:
     keys: list[int] | None
     expired: bool
     text: str
+    detail: str | None
 
 
-def ask(duty: Duty, command: str, keys: list[int] | None) -> Effect:
-    return lambda queries: queries.run(ASK, **_who(duty), request=duty.question.key, command=command, keys=keys)
+def ask(duty: Duty, command: str, keys: list[int] | None, detail: str | None = None) -> Effect:
+    asked = {"request": duty.question.key, "command": command, "keys": keys, "detail": detail}
+    return lambda queries: queries.run(ASK, **_who(duty), **asked)
 
 
 def settle(duty: Duty) -> Effect:

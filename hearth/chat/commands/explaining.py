@@ -12,7 +12,7 @@ from hearth.memory.directory import LOCAL
 from hearth.memory.recall import Remembered
 from hearth.storage.database import Database
 
-EXPLAINED = ["answered", "quoted", "caught_up", "recalled", "held", "withheld"]
+EXPLAINED = ["answered", "quoted", "caught_up", "recalled", "held", "withheld", "task.result", "task.limit"]
 MOST_QUOTED, MOST_LINKED = 8, 20
 MARKS = {"estimated": "part of it estimated", "cut_off": "with a call that broke off charged in full"}
 
@@ -21,6 +21,7 @@ async def why(database: Database, turn: Turn) -> Answer:
     if (row := await trail.last_answer(database, turn.duty.place, EXPLAINED)) is None:
         return Answer("I have given no answer here yet. Ask `why?` in the thread of one.", "explained")
     lines, sources = ["Here is what went into my last answer here:"], Sources()
+    row |= row.get("spent", {})  # of all a task's steps
     if row["model"]:
         cost = "no known price" if row["cost"] is None else limits.quantity(row["cost"], "usd")
         spent = [limits.quantity(row["calls"], "calls"), limits.quantity(row["tokens"], "tokens"), cost]

@@ -10,8 +10,11 @@ _END = r"[\W_]*$"
 _STATEMENT = r"(?P<argument>.++)(?<![?？])"
 _CODE = r"(?:[\s:]+(?P<argument>\d[0-9a-f]{7}))?"
 _THIS = r"(?: this channel(?:['’]s memory)?| (?:this |the )?memory)?"
+_NUMBER = r"\s*#?(?P<argument>[0-9]{1,15})"
+_WHICH = rf"(?: (?:the |this )?task)?(?:{_NUMBER})?(?:[\s,]+(?:please|now|it))?"
 _CHANNEL = r"<?#(?P<argument>[^\s>]*\w)"
-OF_ANY_LENGTH = ("remember", "forget", "instructions", "tone")
+_LIST = r"(?:(?:list|show) )?(?:(?:my|the|all) )?"
+OF_ANY_LENGTH = ("remember", "forget", "instructions", "tone", "task", "steer")
 FORMS = {
     "help": "help" + _END,
     "recall": rf"what do you (?:remember|recall)(?:\s+(?:about|of)\s+(?P<argument>.*\w))?{_END}",
@@ -29,6 +32,16 @@ FORMS = {
     "unshare": rf"stop sharing{_THIS}(?: with {_CHANNEL})?{_END}",
     "instructions": r"set (?:the )?instructions\s*+(?::|to\b:?)(?P<argument>.*)",
     "tone": r"set (?:the )?tone\s*+(?::|to\b:?)(?P<argument>.*)",
+    "task": r"(?:new )?task[*_]{0,2}\s*+[:：][*_]{0,2}(?P<argument>.*)",
+    "steer": rf"task{_NUMBER}\s*+[:：]\s*+\S",
+    "stop": rf"(?:stop|abort|cancel(?= (?:the |this )?task)){_WHICH}{_END}",
+    "go_on": rf"(?:go on|continue|carry on|keep going|resume|retry|try again)(?: with)?{_WHICH}{_END}",
+    "status": rf"(?:task )?status(?: of(?= (?:the |this )?task))?{_WHICH}{_END}",
+    "tasks": rf"{_LIST}tasks{_END}",
+    "routines": rf"{_LIST}(?:routines|reminders|schedules){_END}",
+    "routine": r"(?P<argument>(?:pause|stop|resume|unpause|run|delete|remove|cancel) (?:the |this |that |my )?"
+    rf"(?:routine|reminder)(?:\s*#?[0-9]{{1,15}})?)(?: now)?{_END}",
+    "time_zone": rf"(?:set (?:my )?time ?zone(?: to|:)|my time ?zone is) (?P<argument>.{{1,60}}?\w){_END}",
 }
 _FORMS = {name: re.compile(rf"[\W_]{{0,20}}(?:please\s+)?{form}", re.I | re.S) for name, form in FORMS.items()}
 
@@ -37,6 +50,11 @@ _FORMS = {name: re.compile(rf"[\W_]{{0,20}}(?:please\s+)?{form}", re.I | re.S) f
 class Command:
     name: str
     argument: str
+
+
+def tells_nothing(text: str) -> bool:
+    """Such a command is not searched. A task's words are, or `forget` would not find them."""
+    return (command := parse(text)) is not None and command.name not in ("task", "steer")
 
 
 def parse(text: str) -> Command | None:

@@ -23,6 +23,9 @@ say what kind.
 - `@hearth what do you remember about ...` shows what I have.
 - `@hearth forget ...` shows what I would erase, and asks first. `forget me` covers all that you said here.
 - `@hearth catch me up` summarises a thread, or the channel's last day. Add `since Monday` for another span.
+- `@hearth task: ...` hands me a job, and I mention you when it is done. In its thread, steer me, or say `status` or \
+`stop`. `tasks` lists them.
+- `@hearth remind me on Friday at 3 to ...` and `every weekday at 9, summarise ...` schedule one. `routines` lists them.
 - `@hearth why?` in a thread shows what went into my last answer there, and what it cost.
 - `@hearth settings` and `budget` show what I may use here. Admins can `set instructions: ...` and `set tone: ...`.
 - `@hearth share with #channel` lets that channel read this one's memory, until you `stop sharing`.
@@ -33,7 +36,7 @@ channel that you are in. When you edit or delete a message, I drop my copy \
 and all that I derived from it."""
 
 
-NOTHING_DONE = {"forget": "I forgot nothing", "share": "I shared nothing"}
+NOTHING_DONE = {"forget": "I forgot nothing", "share": "I shared nothing", "schedule": "I scheduled nothing"}
 
 
 class Commands:
@@ -100,6 +103,8 @@ class Commands:
             nothing = NOTHING_DONE[pending.command]
             said = f"That request has expired, so {nothing}. Ask again." if agreed else f"{nothing}."
             return Answer(said, "cancelled", effect=confirming.settle(duty))
+        if pending.command == "schedule":
+            return Answer("That does not tell me when. Answer my question, or say `cancel`.", "refused")
         if pending.command == "share" and pending.keys:
             return await sharing.confirm(self._governance, turn, *pending.keys)
         return await forgetting.confirm(self._governance, turn, pending, numbers)

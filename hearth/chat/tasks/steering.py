@@ -1,0 +1,134 @@
+"""`stop`, `status`, `go on` and `tasks`, and any other mention in the thread of a task."""
+
+from collections.abc import Awaitable, Callable, Sequence
+
+from hearth.agent.answer import Answer
+from hearth.agent.citations import Sources
+from hearth.chat.conduct import Conduct
+from hearth.chat.delivery import Withdrawn
+from hearth.chat.markup import escape
+from hearth.chat.tasks import starting
+from hearth.chat.tasks.checklist import checklist
+from hearth.chat.turn import Turn
+from hearth.governance.limits import quantity
+from hearth.storage.database import Database, Queries
+from hearth.tasks import records, steps
+from hearth.tasks.records import Task
+
+MOST_OPEN, MOST_OVER = 25, 5  # in a list
+
+
+class Steering:
+    def __init__(self, database: Database, conduct: Conduct) -> None:
+        self._database = database
+        self._conduct = conduct
+
+    async def stop(self, turn: Turn, number: str) -> Answer:
+        found = await self._meant(turn, number)
+        if not (tasks := [task for task in found if task.is_open]):
+            hint = "No task is under way here. `tasks` lists this channel's, and `stop task 12` stops one."
+            return _already(found[0]) if found else _unknown(number) if number else Answer(hint, "refused")
+        if len(tasks) > 1:
+            return _which(tasks, "stop")
+        [task] = tasks
+        if turn.is_by_a_bot or task.person_id != turn.access.person_id:
+            await turn.confirm_role()
+            await turn.require("can_stop_task")
+        said = f"Task {task.id} is stopped."
+        so_far = await steps.of(self._database, task.id, with_content=False)
+        said += "".join(
+            f" A call of `{s.tool}` has begun, and may still finish." for s in so_far if s.outcome == "running"
+        )
+        return _changing(task, said, "task.stop", records.stop)
+
+    async def go_on(self, turn: Turn, number: str) -> Answer | None:
+        """None if no task here has stopped short: then "go on" is just something that someone said."""
+        found = await self._meant(turn, number)
+        if not (tasks := [task for task in found if task.may_go_on]):
+            return (_already(found[0]) if found else _unknown(number)) if number else None
+        await self._may_steer(turn, tasks[0])
+        return _changing(tasks[0], f"Task {tasks[0].id} goes on.", "task.go_on", records.go_on)
+
+    async def steer_by_number(self, turn: Turn, number: str) -> Answer:
+        found = await self._meant(turn, number)
+        if not (found and found[0].is_under_way):
+            return _already(found[0]) if found else _unknown(number)
+        return await self._steer(turn, found[0])
+
+    async def steer(self, turn: Turn) -> Answer | None:
+        """None if the message is a question after all. Outside a thread, only an awaited answer is for a task."""
+        if not turn.duty.may_steer or turn.is_by_a_bot:
+            return None
+        tasks = [
+            task
+            for task in await self._meant(turn, "")
+            if task.is_under_way
+            and (task.thread or (task.awaits == "answer" and task.person_id == turn.access.person_id))
+        ]
+        if not (tasks and await starting.may_hand_off(turn, "task")):
+            return None
+        return await self._steer(turn, max(tasks, key=lambda task: task.awaits == "answer"))
+
+    async def status(self, turn: Turn, number: str) -> Answer:
+        if not (found := await self._meant(turn, number)):
+            return _unknown(number) if number else await self.listing(turn)
+        if sum(task.is_open for task in found) > 1:
+            return _listed([task for task in found if task.is_open])
+        task, sources = found[0], Sources()
+        if task.plan:  # so that this message goes when what the plan drew on does
+            sources = await turn.drawn_on(task.sources or []) or Sources()
+        so_far = await steps.of(self._database, task.id, with_content=False)
+        shown = checklist(task, so_far, lambda plan: any(sources) and self._conduct.passes(plan))
+        spent = f"_So far: {quantity(task.spent.calls, 'model calls')} and {quantity(task.spent.tokens, 'tokens')}._"
+        return Answer(shown, "status", sources, notes=[spent])
+
+    async def listing(self, turn: Turn) -> Answer:
+        tasks = await records.latest(self._database, turn.duty.scope, still_open=MOST_OPEN, over=MOST_OVER)
+        return (
+            _listed(tasks) if tasks else Answer("This channel has had no task. Say `task: …` to start one.", "status")
+        )
+
+    async def _meant(self, turn: Turn, number: str) -> list[Task]:
+        if not number:
+            return await records.in_thread(self._database, turn.duty.scope, turn.duty.conversation)
+        task = await records.get(self._database, int(number), turn.duty.scope)
+        return [task] if task else []
+
+    async def _steer(self, turn: Turn, task: Task) -> Answer:
+        await self._may_steer(turn, task)
+        said = f"Task {task.id} {'goes on with that' if task.awaits == 'answer' else 'will take that into account'}."
+        key = turn.duty.question.key
+        return _changing(task, said, "task.steer", lambda queries, task: records.steer(queries, task, key))
+
+    async def _may_steer(self, turn: Turn, task: Task) -> None:
+        """Whoever steers it must be someone who could have started it."""
+        await turn.confirm_role(afresh=False)
+        await turn.require("can_start_task")
+        await turn.confirm_owner(task.person_id)
+
+
+def _changing(task: Task, said: str, outcome: str, change: Callable[[Queries, Task], Awaitable[bool]]) -> Answer:
+    async def save(transaction: Queries) -> None:
+        if not await change(transaction, task):
+            raise Withdrawn  # it has just ended, so the answer is worked out again
+
+    return Answer(said, outcome, effect=save, detail={"task": task.id})
+
+
+def _already(task: Task) -> Answer:
+    return Answer(f"Task {task.id} {'has' if task.state == 'failed' else 'is'} {task.standing}.", "refused")
+
+
+def _unknown(number: str) -> Answer:
+    return Answer(f"This channel has no task {number}. `tasks` lists them.", "refused")
+
+
+def _which(tasks: Sequence[Task], command: str) -> Answer:
+    return _listed(tasks, f"More than one task is open here. Say which, like `{command} task {tasks[0].id}`.")
+
+
+def _listed(tasks: Sequence[Task], lead: str = "") -> Answer:
+    lines = [
+        f"- **Task {task.id}**, {task.standing}: {escape(task.title)} ({escape(task.request.author)})" for task in tasks
+    ]
+    return Answer("\n".join([lead, *lines]), "status", Sources(task.request for task in tasks if task.request.text))

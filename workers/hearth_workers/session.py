@@ -1,0 +1,56 @@
+"""One connection's worth of work: a launcher, and a worker beside it."""
+
+import asyncio
+from collections.abc import Mapping
+from datetime import timedelta
+
+from temporalio.client import Client
+from temporalio.service import RPCError
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+
+from hearth.concurrency import Bell, until_first_ends
+from hearth.settings import Settings
+from hearth.storage.database import Database
+from hearth.tasks import agenda
+from hearth.tasks.stepper import Stepper
+from hearth_workers.activities import Activities
+from hearth_workers.connection import connect, explained
+from hearth_workers.launcher import Launcher
+from hearth_workers.workflows import WORKFLOWS
+
+PARTING = 2  # seconds to wait for a worker's goodbye to a server that may be gone
+
+
+async def work(
+    address: str, settings: Settings, database: Database, stepper: Stepper, bells: Mapping[str, Bell]
+) -> None:
+    client, queue = await connect(address, settings), await agenda.installation(database)
+    jobs = [Launcher(client, database, queue).run(bells)]
+    if settings.tasks_at_once:
+        jobs.append(_take_steps(client, queue, Activities(database, stepper), settings.tasks_at_once))
+    try:
+        await until_first_ends(*jobs)
+    except RPCError as error:
+        raise explained(error, address) from error
+
+
+async def _take_steps(client: Client, queue: str, activities: Activities, at_once: int) -> None:
+    worker = Worker(
+        client,
+        task_queue=queue,
+        workflows=WORKFLOWS,
+        activities=[activities.advance, activities.fire],
+        max_concurrent_activities=at_once,
+        # The sandbox would import the module anew for each run. Replaying saved histories guards them instead.
+        workflow_runner=UnsandboxedWorkflowRunner(),
+        max_cached_workflows=200,
+        # The defaults would leave a dead worker's workflow with it for 10 s, and send heartbeats too late to spare.
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+        max_heartbeat_throttle_interval=timedelta(seconds=1),
+    )
+    running = asyncio.create_task(worker.run())
+    try:
+        await asyncio.shield(running)
+    finally:
+        running.cancel()
+        await asyncio.wait([running], timeout=PARTING)
