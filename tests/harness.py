@@ -9,12 +9,15 @@ import socket
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import asyncpg
 
 from hearth.concurrency import cancel
 from hearth.settings import Settings
+from hearth.storage.embedded import EmbeddedPostgres
+from hearth.storage.locks import is_held
 from hearth.wiring import open_hearth
 from tests import forked
 
@@ -175,6 +178,21 @@ class Commands:
         await until(lambda: platform.connections > connections or process.returncode is not None, 60)
         assert process.returncode is None, self.log.read_text()
         return process
+
+    async def work(self):
+        with self.log.open("a") as log:
+            return await self.spawn("worker", stdin=asyncio.subprocess.DEVNULL, stdout=log, stderr=log)
+
+    @property
+    def embedded_url(self):
+        return EmbeddedPostgres(self.folder / "home", Path()).address
+
+    def pid_of(self, server):
+        """Of an embedded one, if it is running."""
+        folder = self.folder / "home" / server
+        with suppress(FileNotFoundError, IndexError):
+            noted = (folder / {"postgres": "data/postmaster.pid", "temporal": "pid"}[server]).read_text()
+            return int(noted.split()[0]) if is_held(folder / "server.lock") else None
 
     async def stop(self):
         for process in self.started:

@@ -194,6 +194,7 @@ async def test_doctor_passes_a_good_set_up_without_opening_a_socket(hearth, plat
     lines = await findings(hearth, **platform.env, **model.env, DISCORD_SERVER_IDS=FOREIGN)
     assert {line["check"] for line in lines} == {
         "policy",
+        "temporal",
         "settings",
         "disk",
         "database",

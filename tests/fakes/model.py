@@ -109,6 +109,7 @@ class FakeModel(Server):
 
     async def _openai(self, request):
         steps = await self._steps(request)
+        usage = self.usage() if callable(self.usage) else self.usage
         if isinstance(failure := steps[0], Fail):
             error = {"message": failure.message, "code": failure.code}
             return web.json_response({"error": error}, status=failure.status, headers=failure.headers)
@@ -137,7 +138,7 @@ class FakeModel(Server):
                 await send({"role": "assistant", "tool_calls": [call]})
             else:
                 await (step.wait() if isinstance(step, asyncio.Event) else asyncio.sleep(step))
-        await send({}, "tool_calls" if isinstance(steps[-1], Call) else self.finish_reason, usage=self.usage)
+        await send({}, "tool_calls" if isinstance(steps[-1], Call) else self.finish_reason, usage=usage)
         await stream.write_eof(b"data: [DONE]\n\n")
         return stream
 
