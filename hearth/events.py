@@ -163,6 +163,17 @@ class Pressed:
     approve: bool
 
 
+@dataclass(frozen=True, slots=True)
+class Reacted:
+    platform: str
+    channel_id: str
+    message_id: str
+    person_id: str
+    emoji: str  # the character itself, without a skin tone
+    at: datetime
+    added: bool
+
+
 RosterEvent = RoleChanged | MemberChanged | SharedExternally
 Event = (
     Message
@@ -175,4 +186,5 @@ Event = (
     | Connected
     | RosterEvent
     | Pressed
+    | Reacted
 )

@@ -111,6 +111,8 @@ class Settings(EnvironmentSettings):
     temporal_tls_cert: FullPath | None = None
     temporal_tls_key: FullPath | None = None
 
+    ambient_wait_seconds: float = Field(default=120, ge=0, le=24 * 3600)
+
     stale_hours: float = Field(default=24, ge=0.01, le=24 * 365)
     backfill_messages: int = Field(default=2000, ge=1)
 
@@ -131,6 +133,10 @@ class Settings(EnvironmentSettings):
         if bool(self.temporal_tls_cert) != bool(self.temporal_tls_key):
             raise ValueError("HEARTH_TEMPORAL_TLS_CERT and HEARTH_TEMPORAL_TLS_KEY go together: set both")
         return self
+
+    @property
+    def ambient_wait(self) -> timedelta:
+        return timedelta(seconds=self.ambient_wait_seconds)
 
     @property
     def stale_after(self) -> timedelta:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import structlog
 
 from hearth.agent.answer import Answerer, Quoter
+from hearth.ambient.funnel import Funnel, Means
 from hearth.chat.adapter import Adapter
 from hearth.chat.approving import Approving
 from hearth.chat.attachments import Attachments
@@ -29,6 +30,7 @@ from hearth.chat.tasks.editing import Editor
 from hearth.concurrency import cancel, until_first_ends
 from hearth.documents.converter import Converter
 from hearth.errors import HearthError
+from hearth.events import Place
 from hearth.governance.bundle import Governance, open_governance
 from hearth.governance.chain import keep_extending
 from hearth.governance.constitution import load_constitution
@@ -80,6 +82,7 @@ class Parts:
     toolbox: Toolbox
     conduct: Conduct
     stepper: Stepper
+    ambient: Means
 
 
 @asynccontextmanager
@@ -94,16 +97,17 @@ async def open_parts(settings: Settings, network: Network | None = None) -> Asyn
         stack.push_async_callback(toolbox.aclose)
         search = Search(database, embedder)
         answerer: Answerer = Quoter(search)
-        writer, task_agent = None, None
+        writer, task_agent, judge = None, None, None
         if settings.model:
             from hearth.agent.assistant import Assistant  # Pydantic AI takes a second to import
             from hearth.agent.gateway import open_calls
+            from hearth.agent.judge import Judge
             from hearth.agent.working import TaskAgent
             from hearth.agent.writer import Writer
 
             calls = await stack.enter_async_context(open_calls(settings))
             answerer, writer = Assistant(calls, search, settings), Writer(calls, settings)
-            task_agent = TaskAgent(calls, settings)
+            task_agent, judge = TaskAgent(calls, settings), Judge(calls, settings)
         summariser, conduct = Summariser(governance, writer), Conduct(governance, constitution, writer)
         stepper = Stepper(settings, governance, search, toolbox, task_agent)
         yield Parts(
@@ -119,6 +123,7 @@ async def open_parts(settings: Settings, network: Network | None = None) -> Asyn
             toolbox,
             conduct,
             stepper,
+            Means(settings, governance, search, judge, conduct.passes),
         )
 
 
@@ -140,6 +145,11 @@ class Pipeline:
         approving = Approving(governance, parts.toolbox, has_buttons=adapter.has_buttons)
         commands = Commands(governance, parts.search, parts.writer, approving, settings)
         desk, pacing = TaskDesk(database, approving, parts.conduct, settings), Pacing(adapter.edits_per_minute)
+        self.funnel = Funnel(
+            parts.ambient,
+            adapter.platform,
+            lambda channel: history.is_current(channel) and adapter.serves(Place(channel)),
+        )
         self.editor = Editor(database, adapter, pacing, parts.conduct)
         composer = Composer(
             governance,
@@ -165,7 +175,7 @@ class Pipeline:
             await cancel(self._responder.tidying)
 
     async def work(self, owner: int) -> None:
-        await self.dispatcher.run(owner, self._responder.respond)
+        await until_first_ends(self.dispatcher.run(owner, self._responder.respond), self.funnel.run(owner))
 
 
 class Hearth:
@@ -215,7 +225,12 @@ class Hearth:
     def _hear(self, what: str) -> None:
         self._service.hear(what)
         for pipeline in self._pipelines:
-            if bell := {"inbox": pipeline.dispatcher.bell, "checklists": pipeline.editor.bell}.get(what):
+            bells = {
+                "inbox": pipeline.dispatcher.bell,
+                "checklists": pipeline.editor.bell,
+                "ambient": pipeline.funnel.bell,
+            }
+            if bell := bells.get(what):
                 bell.ring()
 
     async def _work(self) -> None:

@@ -16,6 +16,7 @@ UPKEEP = (
     "UPDATE approvals",
     "UPDATE notices",
     "changes > 0",
+    "FROM ambient_queue",
     "wake_at IS NOT NULL",
 )
 

@@ -91,7 +91,12 @@ def test_what_is_unclear_gets_a_question_and_the_reply_settles_it(when, question
     ("said", "expected"),
     [
         ("Every weekday at 9, summarise yesterday's incidents", ("task", "summarise yesterday's incidents")),
-        ("summarise the incidents every Monday at 9am, please", ("task", "summarise the incidents")),
+        ("remind me tomorrow at 9 to send the weekly report", ("reminder", "to send the weekly report")),
+        ("remind me at 9 to check every server, please", ("reminder", "to check every server")),
+        ("summarise the alerts we get every night", None),
+        ("task: find out about the CPU spike every night at 2am", None),
+        ("every morning, check fails with a timeout. Any idea why", None),
+        ("Can you remind me about the incident yesterday at 3pm?", None),
         ("task: every day at 9, tidy up", ("task", "tidy up")),
         ("Could you remind me to call Bob tomorrow at 4?", ("reminder", "to call Bob")),
         ("tomorrow at 9 remind me about the demo", ("reminder", "about the demo")),
@@ -119,6 +124,10 @@ def test_a_request_is_told_from_a_question(said, expected):
         ("status?", "status"),
         ("my tasks", "tasks"),
         ("cancel reminder 2", "routine"),
+        ("what's the status?", "status"),
+        ("status 500", None),
+        ("Task 1: buy milk\nTask 2: rest\nwhich first?", None),
+        ("my timezone is different from Bob's, so what now", None),
         ("status of the migration?", None),
         ("stop the deploy", None),
         ("continue the story", None),
@@ -127,6 +136,34 @@ def test_a_request_is_told_from_a_question(said, expected):
 )
 def test_commands_are_whole_messages(said, name):
     assert getattr(parse(f"@hearth {said}"), "name", None) == name
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "remind me to stretch every day except on Sundays at 9",
+        "remind me at 9 to take my pills every day",
+        "remind me at 10am to send the invoice on Friday",
+        "remind me to stretch every hour from 9am to 5pm",
+        "remind me every hour, between 9 and 5, to drink water",
+        "remind me every day at 9, except weekends, to stretch",
+        "remind me to call a week from Friday at 3",
+        "remind me to do it next month on the 5th at 9",
+        "remind me to post the standup every weekday in #general at 9",
+        "remind me every Monday and every other Friday at 9 to go",
+        "remind me tomorrow evening at 07:30 to go",
+        "remind me tomorrow morning at 12:30 to go",
+        "every weekday at 9, summarise incidents, except on Fridays",
+        "every Monday at 9 and Friday at 5, post a recap",
+    ],
+)
+def test_a_time_that_is_only_partly_understood_is_not_scheduled(said):
+    wish = request_in(said).wish
+    with pytest.raises(Unclear):
+        wish.rule(MONDAY, "UTC")
+    assert wish.amended(only_when("tomorrow at 19:30")).rule(MONDAY, "UTC").start == datetime(
+        2027, 1, 5, 19, 30, tzinfo=UTC
+    )
 
 
 def test_a_skipped_time_runs_just_after_and_a_repeated_one_runs_once():

@@ -38,6 +38,7 @@ class Answer:
     mention: str | None = None  # the id of the person whom it notifies
     file: str | None = None  # the name under which it is attached, if it is long
     title: str | None = None  # under which search is to find it
+    about: tuple[str, str] | None = None  # for the audit log: the actor and the message, if not the question's
 
     @classmethod
     def quoting(cls, markdown: str, outcome: str, entries: Iterable[Remembered]) -> "Answer":

@@ -9,6 +9,7 @@ import structlog
 from hearth.agent.answer import Answer, Answerer, Handoff
 from hearth.agent.prompt import Question
 from hearth.chat import refusals
+from hearth.chat.ambient import posting
 from hearth.chat.approving import Approving, Resumed
 from hearth.chat.attachments import Attachments
 from hearth.chat.commands.runner import Commands
@@ -65,6 +66,8 @@ class Composer:
 
     async def compose(self, turn: Turn, show: Callable[[Answer], None]) -> Answer:
         """A failure or a refusal becomes an answer that says so."""
+        if turn.duty.is_unasked:
+            return await posting.compose(self._database, self._toolbox.settings, turn)
         if turn.duty.is_report:
             return await self._desk.report(turn)
         try:

@@ -133,6 +133,8 @@ class Delivery:
             retry_at = asyncio.get_running_loop().time() + limit.retry_after
 
         async def post_again() -> Message:
+            if duty.is_unasked:
+                await duties.withdraw(self._database, duty)
             if part not in await outbox.unsent(self._database, duty):
                 raise Withdrawn
             return await self._post(duty, part)

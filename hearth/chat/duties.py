@@ -86,6 +86,10 @@ MARK_DRAFTED = text(f"UPDATE inbox SET drafted = true WHERE {MINE} RETURNING 1")
 COUNT_REWRITE = text(f"UPDATE inbox SET rewrites = rewrites + 1 WHERE {MINE} RETURNING rewrites")
 MOVE_TO_CHANNEL = text(f"UPDATE inbox SET thread = '', owner = NULL WHERE {MINE}")
 LOCK = text(f"SELECT sources FROM inbox WHERE {MINE} FOR UPDATE")
+WITHDRAW = text(f"""
+    SELECT withdraw_answer(message_id) FROM inbox
+    WHERE {MINE} AND EXISTS (SELECT FROM outbox WHERE reply_to = :id AND body IS NOT NULL) FOR UPDATE
+""")
 FINISH = text(f"UPDATE inbox SET finished = true, sources = NULL WHERE {MINE}")
 
 
@@ -109,6 +113,11 @@ class Duty:
     def is_report(self) -> bool:
         """Nobody wrote its question; see hearth.tasks.reports."""
         return self.question.kind == "report"
+
+    @property
+    def is_unasked(self) -> bool:
+        """An ambient post, which meets the hard gates again after any delay."""
+        return self.is_report and self.question.title == "ambient"
 
     @property
     def is_in_terminal(self) -> bool:
@@ -193,6 +202,11 @@ async def lock(transaction: Queries, duty: Duty) -> list[int] | None:
 
 async def move_to_channel(queries: Queries, duty: Duty) -> None:
     await queries.run(MOVE_TO_CHANNEL, id=duty.question.key, owner=duty.owner)
+
+
+async def withdraw(queries: Queries, duty: Duty) -> bool:
+    """False if nothing of its answer is still to go out."""
+    return bool(await queries.run(WITHDRAW, id=duty.question.key, owner=duty.owner))
 
 
 async def finish(queries: Queries, duty: Duty) -> None:

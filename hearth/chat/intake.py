@@ -10,6 +10,7 @@ from sqlalchemy import text
 
 from hearth.chat import duties
 from hearth.chat.adapter import Adapter, PlatformError
+from hearth.chat.ambient import muting
 from hearth.chat.commands.remembering import renew_notes
 from hearth.chat.entries import entry_of, without_file
 from hearth.chat.history import History
@@ -30,6 +31,7 @@ from hearth.events import (
     Place,
     PlaceDeleted,
     Pressed,
+    Reacted,
     RoleChanged,
     SharedExternally,
 )
@@ -91,10 +93,10 @@ class Intake:
                     await self._decline(event)
             case Message():
                 await self._save(event)
-            case MessagesDeleted() | PlaceDeleted():
-                await self._delete(event)
-            case FileDeleted():
-                await self._delete_file(event)
+            case MessagesDeleted() | PlaceDeleted() | FileDeleted():
+                await (self._delete_file(event) if isinstance(event, FileDeleted) else self._delete(event))
+            case Reacted():
+                await muting.react(self._governance, self._directory, event)
             case RoleChanged() | MemberChanged() | SharedExternally():
                 await self._roster.apply(event)
             case Pressed() if self._adapter.serves(Place(event.channel)):
@@ -114,7 +116,7 @@ class Intake:
         if duties.is_owed_after_edit(message, self._stale_after):
             async with self._database.transaction() as transaction:
                 saved = await store.save(transaction, scope, prepared)
-                is_new = await duties.add(transaction, scope, message)
+                is_new = await muting.take_on(transaction, self._governance, scope, message)
             if is_new:
                 self._wake(message.answer_place)
         else:

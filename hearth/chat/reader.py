@@ -9,6 +9,7 @@ from sqlalchemy import text
 
 from hearth.chat import duties
 from hearth.chat.adapter import Adapter, NoThread, Refused
+from hearth.chat.ambient import muting
 from hearth.chat.commands.remembering import renew_notes
 from hearth.chat.entries import entry_of
 from hearth.events import Channel, Message, Place
@@ -126,7 +127,11 @@ class Reader:
 
     async def _take_on(self, scope: Scope, mentions: list[Message]) -> None:
         """Only now, when what surrounds them is stored too."""
+        if not mentions:
+            return
         mentions.sort(key=lambda message: message.sent_at)
-        for place in [m.answer_place for m in mentions if await duties.add(self._database, scope, m)]:
+        async with self._database.transaction() as transaction:
+            places = [m.answer_place for m in mentions if await muting.take_on(transaction, self._governance, scope, m)]
+        for place in places:
             self._wake(place)
         mentions.clear()

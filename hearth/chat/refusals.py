@@ -14,13 +14,15 @@ NOT_PRIVILEGED = "Guests, and channels shared with another organisation, get no 
 REASONS = {
     "can_approve": "Only the person who asked, an admin or one of this channel's approvers may decide that.",
     "can_manage": "Only an admin or one of this channel's managers may change that.",
+    "can_change_ambient": "Only an admin or one of this channel's managers may change that.",
+    "can_change_budget": "Only an admin may change a budget.",
     "can_erase_others": "Only an admin can have me forget what others said.",
     "can_share": "A private channel's memory can be shared by its members, and a public one's by an admin. "
     "Guests cannot share any, and a direct message is never shared.",
     "can_stop_sharing": "Only a member of this workspace may end that.",
     "can_use_tools": NOT_PRIVILEGED,
-    "can_start_task": "Guests, bots, and channels shared with another organisation, cannot start or steer tasks.",
-    "can_stop_task": "Only the person who asked, or a member of this workspace, may stop that.",
+    "can_start_task": "Guests, bots, and channels shared with another organisation, cannot set me to work by myself.",
+    "can_stop_task": "Only a member of this workspace may do that.",
     "granted": "That tool is no longer granted to this channel.",
 }
 

@@ -73,6 +73,8 @@ class Responder:
             if duty.resumed and duty.age > (duties.REPORT_LASTS if duty.is_report else self._settings.stale_after):
                 await self._delivery.give_up(duty, strays, "It could not be delivered before it went stale.")
                 return
+            if duty.answered and duty.is_unasked and not strays.post and await duties.withdraw(self._database, duty):
+                raise Withdrawn  # the moment may have passed
             parts = await outbox.unsent(self._database, duty) if duty.answered else await self._answer(duty, strays)
             sign.stop()
             await self._delivery.deliver(duty, parts, strays)
@@ -170,7 +172,7 @@ class Responder:
         detail = {"outcome": answer.outcome, **turn.meter.record(), **answer.detail}
         detail |= {"shown": list(map(name, answer.sources)), "cited": list(map(name, cited))}
         detail |= {"tools": [{"tool": step.tool, "outcome": step.outcome} for step in turn.steps]} if turn.steps else {}
-        asked = turn.duty.question
+        actor, message = answer.about or (turn.duty.question.author_id, turn.duty.question.id)
         await self._governance.audit.record(
-            transaction, action, turn.duty.place, asked.author_id, asked.id, turn.verdict, **detail
+            transaction, action, turn.duty.place, actor, message, turn.verdict, **detail
         )

@@ -68,9 +68,11 @@ class Turn:
             self.access = replace(self.access, confirmed=True)
 
     async def confirm_owner(self, person_id: str) -> None:
-        """Before a task goes on in the name of someone else, who may have left or been demoted since they asked."""
+        """Before a task goes on in the name of someone who may have left or been demoted since they asked."""
         channel = self.duty.place.channel
-        if person_id != self.access.person_id:
+        if channel.kind == "direct":
+            await self.widest_scope()  # which channels they are in now
+        elif person_id != self.access.person_id:
             await self.roster.confirm(channel, person_id, afresh=True)
             if not await self.roster.is_in(channel, person_id):
                 raise HearthError(

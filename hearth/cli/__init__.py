@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from hearth.cli import governing, memory, tasking
+from hearth.cli import ambient, governing, memory, tasking
 from hearth.cli.options import AsJson, Format, Output, Yes, export_format
 from hearth.errors import HearthError
 from hearth.plugins import platforms
@@ -21,6 +21,7 @@ app = typer.Typer(
 )
 
 app.add_typer(memory.commands, name="memory")
+app.add_typer(ambient.commands, name="ambient")
 for _name, _group in (governing.GROUPS | tasking.GROUPS).items():
     app.add_typer(_group, name=_name)
 

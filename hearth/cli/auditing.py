@@ -36,7 +36,7 @@ class Asked:
     action: str | None
 
 
-def _moment(written: str | None, *, is_end: bool) -> datetime | None:
+def moment_in(written: str | None, *, is_end: bool) -> datetime | None:
     """A date as an end takes in that day."""
     if written is None:
         return None
@@ -51,7 +51,7 @@ def _moment(written: str | None, *, is_end: bool) -> datetime | None:
 
 
 def write(asked: Asked, form: str, output: Path | None, latest: int | None) -> None:
-    since, until = _moment(asked.since, is_end=False), _moment(asked.until, is_end=True)
+    since, until = moment_in(asked.since, is_end=False), moment_in(asked.until, is_end=True)
 
     async def job(governance: Governance, _: Settings) -> None:
         database, actor, count = governance.database, asked.actor, 0

@@ -1,6 +1,5 @@
 """`hearth budget`."""
 
-import re
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -21,8 +20,6 @@ from hearth.storage.database import Database
 
 Amounts = dict[tuple[Period, Unit], str | None]
 MILLION = 10**6
-MULTIPLES = {"": 1, "k": 10**3, "m": MILLION, "b": 10**9}
-_AMOUNT = re.compile(r"\$?\s*([1-9]\d{0,2}(?:[,_ ]\d{3}){1,4}|\d{0,15})(\.\d{1,12})?\s*([kmb]?)", re.ASCII)
 WORKSPACES = text("SELECT id, external_id FROM workspaces")
 
 
@@ -53,20 +50,8 @@ class Target:
         return (f"{self.each or 'ambient'}:*" if named else None), None
 
 
-def _amount(written: str, unit: str) -> Decimal | None:
-    if (word := written.strip().lower()) in ("none", "off", "unlimited"):
-        return None
-    if (found := _AMOUNT.fullmatch(word)) and (found[1] or found[2]):
-        amount = Decimal(re.sub("[,_ ]", "", found[1]) + (found[2] or "")) * MULTIPLES[found[3]]
-        # 10.000 is ten thousand to some, and ten to others.
-        if unit == "usd" or (amount == int(amount) and "$" not in word and (found[3] or not found[2])):
-            return amount if unit == "usd" else Decimal(int(amount))
-    example = "2.50" if unit == "usd" else "500000 or 500k"
-    raise HearthError(f"{written!r} is not an amount of {unit}.", f"Write it like {example}, or none to lift a limit.")
-
-
 def set_limits(target: Target, written: Amounts) -> None:
-    amounts = {kind: _amount(words, kind[1]) for kind, words in written.items() if words is not None}
+    amounts = {kind: limits.amount_in(words, kind[1]) for kind, words in written.items() if words is not None}
     if not amounts:
         raise HearthError(
             "No limit was given.", "Use --daily-tokens, --monthly-tokens, --daily-usd, --monthly-usd or --per-minute."
@@ -169,7 +154,7 @@ def _show(account: str, name: str, spent: dict[str, Decimal | int], applying: li
 
 
 def set_price(model: str | None, input_usd: str, output_usd: str) -> None:
-    each_in, each_out = _amount(input_usd, "usd"), _amount(output_usd, "usd")
+    each_in, each_out = limits.amount_in(input_usd, "usd"), limits.amount_in(output_usd, "usd")
     if each_in is None or each_out is None:
         raise HearthError("A price is a number.", "Use 0 for a model that costs nothing.")
 

@@ -13,11 +13,15 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import text
 
+from hearth.errors import HearthError
 from hearth.governance import grants
 from hearth.storage.database import Queries
 
 Period = Literal["minute", "day", "month"]
 Unit = Literal["tokens", "usd", "questions"]
+
+MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9}
+_AMOUNT = re.compile(r"\$?\s*([1-9]\d{0,2}(?:[,_ ]\d{3}){1,4}|\d{0,15})(\.\d{1,12})?\s*([kmb]?)", re.ASCII)
 
 SET = text("""
     INSERT INTO limits VALUES (:account, :period, :unit, :amount)
@@ -87,6 +91,18 @@ def quantity(amount: Decimal | float, unit: str) -> str:
     if unit == "usd":
         return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.6f}".rstrip("0").ljust(5, "0")
     return f"{amount:,.0f} {unit.removesuffix('s') if amount == 1 else unit}"
+
+
+def amount_in(written: str, unit: str) -> Decimal | None:
+    if (word := written.strip().lower()) in ("none", "off", "unlimited"):
+        return None
+    if (found := _AMOUNT.fullmatch(word)) and (found[1] or found[2]):
+        amount = Decimal(re.sub("[,_ ]", "", found[1]) + (found[2] or "")) * MULTIPLES[found[3]]
+        # 10.000 is ten thousand to some, and ten to others.
+        if unit == "usd" or (amount == int(amount) and "$" not in word and (found[3] or not found[2])):
+            return amount if unit == "usd" else Decimal(int(amount))
+    example = "2.50" if unit == "usd" else "500000 or 500k"
+    raise HearthError(f"{written!r} is not an amount of {unit}.", f"Write it like {example}, or none to lift a limit.")
 
 
 def today() -> date:

@@ -132,16 +132,21 @@ class Meter:
     def tokens(self) -> int:
         return sum(charge.tokens for charge in self.charges)
 
+    @property
+    def cost(self) -> float | None:
+        """None if a model has no known price."""
+        costs = [charge.cost for charge in self.charges]
+        return None if None in costs else float(sum(filter(None, costs)))
+
     def record(self) -> dict[str, object]:
         """For the audit log."""
         self.is_recorded = True
-        costs = [charge.cost for charge in self.charges]
         marks = sorted({charge.state for charge in self.charges} - {"settled"})
         return {
             "model": self.charges[0].tariff.model if self.charges else None,
             "calls": len(self.charges),
             "tokens": self.tokens,
-            "cost": None if None in costs else float(sum(filter(None, costs))),
+            "cost": self.cost,
         } | ({"charged_as": marks} if marks else {})
 
     async def reserve(self, tariff: Tariff, input_tokens: int, output_tokens: int) -> Charge:

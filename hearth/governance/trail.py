@@ -25,7 +25,8 @@ CONDITIONS = {
 LAST_ANSWER = text(f"""
     SELECT id, {SIGNED} FROM audit
     WHERE channel = :channel AND coalesce(thread, '') = :thread AND platform = :platform
-      AND action IN ('reply', 'approval.request', 'task.result', 'task.limit')
+      AND action IN ('reply', 'approval.request', 'task.result', 'task.limit', 'ambient.decide')
+      AND CAST(detail AS json) ->> 'stage' IS NULL
       AND CAST(detail AS json) ->> 'outcome' = ANY(:outcomes) ORDER BY id DESC LIMIT 1
 """)
 

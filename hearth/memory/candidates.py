@@ -23,17 +23,20 @@ MOST_CHANNELS = 8  # that one search reads in full
 # The postings of a common term are cut short, so entries with two common terms, and the latest with any, are looked up
 # as well. Vectors are narrowed by their signs and then compared exactly; there is no approximate index that could miss
 # a small channel. `channel_id + 0` keeps the planner on the index of terms.
-CANDIDATES = text(f"""
+_CANDIDATES = f"""
     WITH size AS (
-        SELECT count(*) AS entries FROM (SELECT FROM entries WHERE channel_id = :channel LIMIT {LARGE}) counted
+        SELECT count(*) AS entries
+        FROM (SELECT FROM entries WHERE channel_id = :channel {{earlier}} LIMIT {LARGE}) counted
     ), whole AS MATERIALIZED (
         SELECT term, m.* FROM unnest(CAST(:terms AS integer[])) AS term, LATERAL (
-            SELECT id, shape, kind FROM entries WHERE terms @> ARRAY[term] AND channel_id + 0 = :channel LIMIT {COMMON}
+            SELECT id, shape, kind FROM entries WHERE terms @> ARRAY[term] AND channel_id + 0 = :channel {{earlier}}
+            LIMIT {COMMON}
         ) m
     ), partial AS MATERIALIZED (
         SELECT term, m.* FROM unnest(CAST(:spelt AS integer[]), CAST(:patterns AS text[])) AS s (term, pattern),
         LATERAL (
-            SELECT id, shape, kind FROM entries WHERE channel_id = :channel AND long_words LIKE pattern LIMIT 50
+            SELECT id, shape, kind FROM entries WHERE channel_id = :channel AND long_words LIKE pattern {{earlier}}
+            LIMIT 50
         ) m WHERE term NOT IN (SELECT term FROM whole)
     ), spread AS MATERIALIZED (
         SELECT term, count(*) AS entries FROM (TABLE whole UNION ALL TABLE partial) postings GROUP BY term
@@ -44,19 +47,19 @@ CANDIDATES = text(f"""
         UNION
         SELECT unnest(ARRAY[a.term, b.term]), m.* FROM common a JOIN common b ON a.term < b.term, LATERAL (
             SELECT id, shape, kind FROM entries WHERE terms @> ARRAY[a.term, b.term] AND channel_id + 0 = :channel
-            LIMIT 150
+            {{earlier}} LIMIT 150
         ) m
         UNION
         SELECT term, id, shape, kind FROM common, (
             (SELECT id, shape, kind, terms FROM entries WHERE channel_id = :channel AND EXISTS (TABLE common)
-               AND kind = 'message' ORDER BY sent_at DESC LIMIT {COMMON})
+               AND kind = 'message' {{earlier}} ORDER BY sent_at DESC LIMIT {COMMON})
             UNION ALL
             (SELECT id, shape, kind, terms FROM entries WHERE channel_id = :channel AND EXISTS (TABLE common)
-               AND kind = 'memory' ORDER BY id DESC LIMIT {COMMON})
+               AND kind = 'memory' {{earlier}} ORDER BY id DESC LIMIT {COMMON})
             UNION ALL
             (SELECT id, shape, kind, terms FROM entries
              WHERE terms @> ARRAY(TABLE common) AND (SELECT count(*) FROM common) > 2 AND channel_id + 0 = :channel
-             LIMIT 150)
+             {{earlier}} LIMIT 150)
         ) m WHERE term = ANY(m.terms)
     ), by_keyword AS (
         SELECT id, shape, sum(ln(1 + size.entries::float8 / spread.entries)) * (1 + (kind = 'memory')::int) AS score
@@ -68,7 +71,7 @@ CANDIDATES = text(f"""
                (SELECT -(e.vector <#> (TABLE vector)) FROM embeddings e WHERE e.entry_id = near.entry_id) AS score
         FROM (
             SELECT entry_id FROM embeddings WHERE channel_id = :channel AND signs IS NOT NULL AND EXISTS (TABLE vector)
-            ORDER BY signs <~> (SELECT binary_quantize(sought) FROM vector) LIMIT {BY_SIGNS}
+            {{not_later}} ORDER BY signs <~> (SELECT binary_quantize(sought) FROM vector) LIMIT {BY_SIGNS}
         ) near OFFSET 0
     ), seeds AS (
         (SELECT id FROM (SELECT *, row_number() OVER (PARTITION BY shape ORDER BY score DESC, id DESC)
@@ -102,8 +105,19 @@ CANDIDATES = text(f"""
                (SELECT array_agg(ARRAY[term, entries]) FROM spread) || ARRAY[ARRAY[0, (TABLE size)]] END AS spread
     FROM wanted, LATERAL (SELECT * FROM entries WHERE id = wanted.id OFFSET 0) m,
          LATERAL (SELECT * FROM people WHERE id = m.author_id OFFSET 0) p
-    WHERE m.terms IS NOT NULL AND m.id <> :asking
-""")
+    WHERE m.terms IS NOT NULL AND m.id <> :asking {{earlier_entry}}
+"""
+CANDIDATES = text(_CANDIDATES.format(earlier="", not_later="", earlier_entry=""))
+# As the channel was when an entry came.
+CANDIDATES_BEFORE = text(
+    _CANDIDATES.format(
+        earlier="AND (sent_at, id + 0) < (:before, :asking)",
+        not_later="""AND entry_id NOT IN (
+            SELECT id FROM entries WHERE channel_id = :channel AND kind = 'message'
+              AND (sent_at, id) >= (:before, :asking))""",
+        earlier_entry="AND (m.sent_at, m.id) < (:before, :asking)",
+    )
+)
 # `terms` has each channel's hashes of the query's words in turn.
 LIKELIEST = text(f"""
     WITH postings AS MATERIALIZED (
@@ -165,7 +179,8 @@ async def _in_channel(
     words = terms.hashed(channel_id, query.words)
     spellings = {word: query.spellings[word] for word in query.words if word in query.spellings}
     rows = await queries.run(
-        CANDIDATES,
+        CANDIDATES_BEFORE if query.before else CANDIDATES,
+        before=query.before,
         channel=channel_id,
         terms=[*words, *terms.hashed(channel_id, [*query.speaker_terms, *query.date_terms])],
         spelt=terms.hashed(channel_id, spellings),

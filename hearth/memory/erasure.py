@@ -61,12 +61,16 @@ FORGET_PERSON = text("""
     UPDATE entries SET deleted = true WHERE author_id = :id AND NOT deleted AND kind <> 'passage' RETURNING 1
 """)
 SET_RETENTION = text("UPDATE channels SET retention = :period WHERE id = :channel AND (retention IS NULL OR :always)")
-# A routine lives in the message that asked for it.
+# A task or a routine lives in the message that asked for it, until it has said all that it has to.
 EXPIRED = text(f"""
     SELECT e.id FROM channels c, LATERAL (
         SELECT id FROM entries WHERE channel_id = c.id AND kind IN ('message', 'document') AND NOT deleted
           AND sent_at < now() - c.retention AND NOT (addressed AND EXISTS (
-            SELECT FROM routines WHERE request_id = entries.id AND state IN ('active', 'paused')
+            SELECT FROM routines WHERE request_id = entries.id AND (
+                state IN ('active', 'paused') OR EXISTS (SELECT FROM reports WHERE routine_id = routines.id))
+            UNION ALL
+            SELECT FROM tasks WHERE request_id = entries.id AND (
+                state IN ('new', 'running', 'waiting') OR EXISTS (SELECT FROM reports WHERE task_id = tasks.id))
           )) LIMIT {BATCH}
     ) e WHERE c.retention IS NOT NULL LIMIT {BATCH}
 """)

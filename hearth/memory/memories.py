@@ -110,10 +110,10 @@ async def current_versions(queries: Queries, scope: Scope, entries: list[Remembe
 async def replaced_by(queries: Queries, scope: Scope, new: Entry) -> Remembered | None:
     """The standing decision that a new one most clearly replaces: it has the same subject, or says that it changes."""
     decision = new.text
-    words, subject = _gist(decision), _subject(decision)
+    words, subject = gist(decision), _subject(decision)
     best, most = None, 0.0
     for memory in await listed(queries, scope, category=Category.DECISION):
-        older, older_subject = _gist(memory.entry.text), _subject(memory.entry.text)
+        older, older_subject = gist(memory.entry.text), _subject(memory.entry.text)
         overlap = len(words & older) / max(1, min(len(words), len(older)))
         same = subject == older_subject if subject and older_subject else overlap >= 0.5 and _CHANGED.search(decision)
         if (
@@ -127,7 +127,7 @@ async def replaced_by(queries: Queries, scope: Scope, new: Entry) -> Remembered 
     return best
 
 
-def _gist(statement: str) -> set[str]:
+def gist(statement: str) -> set[str]:
     return set(terms_of(_CHANGED.sub(" ", statement))) - _FILLER
 
 
@@ -135,7 +135,7 @@ def _subject(statement: str) -> set[str]:
     """As in "use X for SUBJECT" or "SUBJECT is X". What it is instead of, and why, come after."""
     statement = re.split(r"\b(?:instead of|rather than|because|since)\b|[,;(]", statement)[0]
     if found := _PURPOSE.search(statement):
-        return _gist(found[1])
+        return gist(found[1])
     # "The offsite is in Berlin" and "the offsite is on Friday" are both true.
     found = _TOPIC.search(_CHANGED.sub("", statement))
-    return {*_gist(found[1]), (found[2] or found[3] or "").lower()} if found and _gist(found[1]) else set()
+    return {*gist(found[1]), (found[2] or found[3] or "").lower()} if found and gist(found[1]) else set()

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 
 from hearth.memory.dates import Period, periods_in
 from hearth.memory.terms import SHORTEST_SUBSTRING, date_term, speaker_terms, terms_of, token_terms, tokens
@@ -23,6 +23,7 @@ class Query:
     spellings: dict[str, str]  # for a word's term, what to look for inside longer words if it is nowhere whole
     periods: list[Period]
     asks_when: bool
+    before: datetime | None = None  # nothing later is to be found
 
     @property
     def is_brief(self) -> bool:

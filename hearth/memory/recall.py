@@ -41,6 +41,7 @@ BY_ID = text(f"{ENTRIES} WHERE m.channel_id = :channel AND m.external_id = ANY(:
 BY_KEY = text(f"""
     {ENTRIES} WHERE m.id = ANY(:keys) AND m.channel_id + 0 = ANY(CAST(:channels AS bigint[])) AND NOT m.deleted
 """)
+ONE = text(f"{ENTRIES} WHERE m.id = :key AND m.channel_id = :channel")
 VERSIONS = text("""
     SELECT external_id, id, edited_at FROM entries
     WHERE channel_id = :channel AND external_id = ANY(:ids) AND NOT deleted
@@ -129,6 +130,10 @@ async def by_key(queries: Queries, scope: Scope, keys: list[int]) -> list[Rememb
     rows = await queries.run(BY_KEY, channels=list(scope.readable), keys=keys) if keys else []
     found = {row.key: remembered_from(row) for row in rows}
     return [found[key] for key in keys if key in found]
+
+
+async def whether_or_not_erased(queries: Queries, scope: Scope, key: int) -> list[Remembered]:
+    return [remembered_from(row) for row in await queries.run(ONE, channel=scope.channel_id, key=key)]
 
 
 async def versions(queries: Queries, scope: Scope, ids: Iterable[str]) -> dict[str, tuple[int, datetime | None]]:

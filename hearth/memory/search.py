@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 
 import numpy as np
 
@@ -31,6 +31,7 @@ class Hit:
     dropped: str | None = None  # why, likewise
     answer: Remembered | None = None  # what was said next, if the entry is a question
     superseded_by: Remembered | None = None
+    similarity: float | None = None  # of its meaning to the query's
 
 
 @dataclass(slots=True, eq=False)
@@ -75,7 +76,15 @@ class _Candidate:
         replied = after < len(rows) and self.signals.conversation[after] == self.signals.conversation[self.place]
         answer = remembered_from(rows[after]) if replied and self.signal("asks") and not self.row.addressed else None
         signals = {name: round(self.signal(name), 3) for name in self.signals.columns} if explained else {}
-        return Hit(remembered_from(self.row), self.score, self.matches(), signals, self.dropped, answer)
+        return Hit(
+            remembered_from(self.row),
+            self.score,
+            self.matches(),
+            signals,
+            self.dropped,
+            answer,
+            similarity=self.row.similarity,
+        )
 
 
 class Search:
@@ -85,16 +94,23 @@ class Search:
         self._rankers = rankers
 
     async def __call__(
-        self, scope: Scope, query: str, *, limit: int = 10, asking: int = 0, explain: bool = False
+        self,
+        scope: Scope,
+        query: str,
+        *,
+        limit: int = 10,
+        asking: int = 0,
+        before: datetime | None = None,
+        explain: bool = False,
     ) -> list[Hit]:
         """Best first. `asking` is the key of an entry that must not find itself. `explain` adds the dropped ones."""
         limit, ranked = min(limit, MOST_HITS), list[_Candidate]()
-        if signals := await self.signals(scope, query, asking=asking, limit=limit):
+        if signals := await self.signals(scope, query, asking=asking, limit=limit, before=before):
             scores = (self._rankers or ranker.shipped())[ranker.mode_of(signals.columns)].score(signals.columns)
             ranked += [_Candidate(signals, place, score) for place, score in enumerate(np.round(scores, 4).tolist())]
         ranked.sort(key=_Candidate.standing, reverse=True)
         hits = [candidate.hit(explained=explain) for candidate in _choose(ranked, limit)]
-        hits = (await self._current_first(scope, hits))[:limit]
+        hits = (await self._current_first(scope, hits, before))[:limit]
         shown = {hit.entry.key for hit in hits}
         dropped = [c for c in ranked if c.row.key not in shown] if explain else []
         return hits + [
@@ -102,17 +118,18 @@ class Search:
         ]
 
     async def signals(
-        self, scope: Scope, text: str, *, asking: int = 0, limit: int = 10, today: date | None = None
+        self, scope: Scope, text: str, *, asking: int = 0, limit: int = 10, before: datetime | None = None
     ) -> Signals | None:
         """None if there are no candidates."""
-        query = read_query(text, today or datetime.now(UTC).date())
+        query = replace(read_query(text, (before or datetime.now(UTC)).date()), before=before)
         vector = await self._embedder.query(query.text, scope) if query.text.strip() else None
         found = await candidates.fetch(self._database, scope, query, vector, asking, limit)
         return measure(query, found) if found.rows else None
 
-    async def _current_first(self, scope: Scope, hits: list[Hit]) -> list[Hit]:
+    async def _current_first(self, scope: Scope, hits: list[Hit], before: datetime | None) -> list[Hit]:
         """Put what superseded a memory just before it, whether or not the query found that too."""
         successors = await memories.current_versions(self._database, scope, [hit.entry for hit in hits])
+        successors = {key: one for key, one in successors.items() if before is None or one.sent_at < before}
         by_key, ordered = {hit.entry.key: hit for hit in hits}, dict[int, Hit]()
         for hit in hits:
             if current := successors.get(hit.entry.key):

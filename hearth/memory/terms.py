@@ -33,10 +33,10 @@ _IRREGULAR = """
 """
 _PLAIN_FORM = dict(pair.split(":") for pair in _IRREGULAR.split())
 # Han, kana, Hangul and Thai, where words have no spaces between them, or endings glued on.
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
-_LETTER = rf"[^\W_{_UNSPACED}]"
-_TOKEN = re.compile(rf"[{_UNSPACED}]+|{_LETTER}+(?:(?:_+|[-./:]){_LETTER}+)*")
-_IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
+UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
+_LETTER = rf"[^\W_{UNSPACED}]"
+_TOKEN = re.compile(rf"[{UNSPACED}]+|{_LETTER}+(?:(?:_+|[-./:]){_LETTER}+)*")
+_IS_UNSPACED = re.compile(f"[{UNSPACED}]").match
 _JOINT = re.compile(r"[-_./:]+")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _ACCENT = re.compile("[\u0300-\u036f]")

@@ -12,8 +12,10 @@ from hearth.memory.directory import Directory
 from hearth.memory.recall import Remembered
 from hearth.memory.search import Search
 from hearth.storage.database import Database
+from hearth.tasks.jobs import words_of
 from hearth.tasks.own_tools import ReadChannel
 from hearth.tasks.records import Task
+from hearth.timing.requests import request_in
 
 MOST_READ = 400  # messages
 FILE_PATIENCE = timedelta(seconds=90)
@@ -47,7 +49,8 @@ class Briefing:
         around = await recall.surroundings(self._database, task.scope, task.request, task.home or task.request.thread)
         now = datetime.now(zone)
         # "Yesterday's incidents" must work with a model that calls no tool.
-        for period in periods_in(task.request.text[:2000], now.date())[:1]:
+        scheduled = request_in(words_of(task.request)) if task.routine_id else None
+        for period in periods_in((scheduled.job if scheduled else task.request.text)[:2000], now.date())[:3]:
             if 1970 < period.first.year <= now.year:
                 talk = await self._talk(ReadChannel(first_day=period.first, last_day=period.last))
                 around.recent += [one for one in talk if one.key != task.request.key]

@@ -44,8 +44,9 @@ STOP = text(f"""
 """)
 STEER = text(f"""
     UPDATE tasks SET steers = array_remove(steers, :entry) || CAST(:entry AS bigint), waits_until = NULL,
-        state = replace(state, 'waiting', 'running'), wake_at = CASE WHEN state <> 'new' THEN now() END
-    WHERE id = :id AND {UNDER_WAY} RETURNING 1
+        state = CASE state WHEN 'new' THEN state ELSE 'running' END, wake_at = CASE WHEN state <> 'new' THEN now() END,
+        leg = CASE WHEN {UNDER_WAY} THEN leg ELSE '{{}}' END, setbacks = 0
+    WHERE id = :id AND {OPEN} RETURNING 1
 """)
 GO_ON = text(f"""
     UPDATE tasks SET {RUN}, leg = '{{}}', setbacks = 0

@@ -77,12 +77,16 @@ async def _brief(stage: Stage, *, is_last: bool) -> Brief:
 
 
 def _count(stage: Stage, meter: Meter) -> None:
-    task, costs = stage.task, [charge.cost for charge in meter.charges]
+    task = stage.task
     task.leg.steps += bool(meter.tokens)
     task.leg.tokens += meter.tokens
     spent = task.spent
-    spent.model, spent.calls, spent.tokens = stage.settings.model, spent.calls + len(costs), spent.tokens + meter.tokens
-    spent.cost = None if spent.cost is None or None in costs else spent.cost + float(sum(filter(None, costs)))
+    spent.model, spent.calls, spent.tokens = (
+        stage.settings.model,
+        spent.calls + len(meter.charges),
+        spent.tokens + meter.tokens,
+    )
+    spent.cost = None if spent.cost is None or meter.cost is None else spent.cost + meter.cost
 
 
 def _after(stage: Stage, move: Move, limit: str | None) -> tuple[list[TaskStep], Report | None]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from hearth.memory.dates import MONTHS, NUMBERS, WEEKDAYS
-from hearth.timing.wish import ORDINALS, WORKDAYS, Clock, Wish
+from hearth.timing.wish import AGAIN, ORDINALS, WORKDAYS, Clock, Wish
 from hearth.timing.zones import NICKNAMES, zone_called
 
 Found = dict[str, str]
@@ -184,6 +184,10 @@ def _phrase(text: str, position: int, *, has_clock: bool) -> tuple[dict[str, Any
 
 
 def _add(said: dict[str, Any], parts: dict[str, Any]) -> None:
+    # As in "Monday at 9 and Friday at 5", and "every Monday and every other Friday".
+    is_another_rule = "clocks" in said or ("every" in parts and said.get("interval") != parts.get("interval"))
+    if "weekdays" in said and "weekdays" in parts and is_another_rule:
+        said["doubt"] = AGAIN.doubt
     for name, value in parts.items():
         if name == "weekdays":
             said[name] = sorted({*said.get(name, []), *value})
@@ -192,4 +196,4 @@ def _add(said: dict[str, Any], parts: dict[str, Any]) -> None:
         elif name == "every" and {value, said.get(name)} == {"day", "week"} and "weekdays" in said | parts:
             said[name] = said[name] if said.get("interval", 1) > 1 else "week"  # "every day on weekdays"
         elif said.setdefault(name, value) != value:
-            said["doubt"] = "That reads as two different times. Ask again with one."
+            said["doubt"] = AGAIN.doubt

@@ -51,11 +51,17 @@ class Wish(BaseModel):
     def has_time(self) -> bool:
         return bool(self.clocks or self.part in USUAL_HOURS or self.every in SECONDS or SECONDS.keys() & self.ahead)
 
+    @property
+    def has_day(self) -> bool:
+        return bool(self.every or self.weekdays or self.day or self.ahead or self.doubt)
+
     def amended(self, reply: "Wish") -> "Wish":
         """A reply that names a day replaces all that was said of the day."""
+        if self.doubt == AGAIN.doubt:
+            return reply
         said = {name: getattr(reply, name) for name in reply.model_dump(exclude_defaults=True)}
         dropped = DAY_PARTS if DAY_PARTS & said.keys() else {"doubt"} if reply.every else set()
-        dropped = dropped | ({"zone_in_doubt"} if reply.zone else set())
+        dropped = dropped | ({"zone_in_doubt"} if reply.zone else set()) | ({"part"} if reply.clocks else set())
         return Wish.model_validate(self.model_dump(exclude=dropped) | said)
 
     def rule(self, now: datetime, own_zone: str | None) -> Rule:
@@ -106,6 +112,9 @@ class Wish(BaseModel):
 
     def _hour(self, clock: Clock) -> int:
         """With nothing else to go on, 9 to 5 are working hours."""
+        early, late = self.part in ("am", "morning"), self.part in ("pm", "afternoon", "evening")
+        if (self.part == "morning" and clock.hour >= 12) or (clock.is_certain and (late if clock.hour < 12 else early)):
+            raise Unclear("That hour and that part of the day do not agree. Say it like `19:30`.")
         if clock.is_certain:
             return clock.hour
         hour = clock.hour % 12
@@ -113,7 +122,7 @@ class Wish(BaseModel):
             raise Unclear(f"Which day is that on, after midnight? Say it like `tomorrow at {clock.hour}am`.")
         if self.part is None and 6 <= hour <= 8:
             raise Unclear(f"Is that {clock.hour} in the morning or in the evening? Say `am` or `pm`.")
-        return hour + 12 * (self.part not in ("am", "morning") if self.part else hour < 6)
+        return hour + 12 * (not early if self.part else hour < 6)
 
     def _how_often(self) -> str:
         return f"every {self.every}" if self.interval == 1 else f"every {self.interval} {self.every}s"
@@ -175,6 +184,11 @@ class Wish(BaseModel):
         if self.which == "next" and coming not in (today, in_next_week):
             raise Unclear(f"Is that `{_named(coming)}` or `{_named(in_next_week)}`?")
         return in_next_week if self.which in ("next", "next week") else coming
+
+
+AGAIN = Wish(
+    doubt="I could not tell all of when that is. Say one time alone, like `every weekday at 9` or `Friday at 3`."
+)
 
 
 def _span(ahead: dict[Unit, int]) -> relativedelta:

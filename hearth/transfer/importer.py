@@ -2,30 +2,28 @@
 
 import asyncio
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
 from hearth.archive import READ_ERRORS, Archive, open_archive
-from hearth.chat.entries import entry_of
 from hearth.concurrency import until_first_ends
 from hearth.documents.converter import Converter
 from hearth.documents.kinds import Unreadable, kind_of
 from hearth.documents.passages import passages_of
-from hearth.events import Channel, File, Message, Person
+from hearth.events import Channel, File, Person
 from hearth.governance import audit
 from hearth.memory import erasure, files, indexer, recall, store
 from hearth.memory.directory import DEFAULT_CHANNEL, Directory, local_channel, only_one
 from hearth.memory.embedder import Embedder
 from hearth.memory.store import Entry
-from hearth.memory.text import LONGEST_TEXT, storable
-from hearth.plugins import platforms
+from hearth.memory.text import storable
 from hearth.settings import Settings
 from hearth.storage import presence
 from hearth.storage.database import Database
-from hearth.transfer import chatgpt
-from hearth.transfer.records import LONGEST_ID, Record, is_message_file, read_message_file
+from hearth.transfer.reading import contents_of
+from hearth.transfer.records import Record
 from hearth.transfer.writer import RecordWriter
 
 OPERATOR = Person(audit.OPERATOR, "the operator")
@@ -55,7 +53,6 @@ class Importer:
         self._directory = Directory(database, importing=True)
         self._converter = Converter(settings)
         self._writer = RecordWriter(database, self._directory)
-        self._readers = [chatgpt.read_export, *(platform.read_export for platform in platforms().values())]
         self._report, self._progress = report, progress
         self._tally = Tally()
         self._audit = audit.Audit(settings)
@@ -65,10 +62,8 @@ class Importer:
             with open_archive(path, self._problem) as archive:
                 if not archive.names and not self._tally.problems:
                     self._problem(f"{path}: there is nothing in it.")
-                await self._exports(archive)
-                for name in archive.names:
-                    if name not in archive.claimed:
-                        await self._file(archive, name, documents_to)
+                for found in contents_of(archive, self._problem):
+                    await (self._file(archive, found, documents_to) if isinstance(found, str) else self._store(found))
             await self._writer.finish()
         finally:
             await self._writer.abandon()
@@ -87,12 +82,6 @@ class Importer:
         self._progress(self._tally)
 
     async def _file(self, archive: Archive, name: str, documents_to: str | None) -> None:
-        await self._exports(archive.only(name))
-        if name in archive.claimed:
-            return
-        if is_message_file(archive, name):
-            await self._store(archive, read_message_file(archive, name))
-            return
         try:
             await self._document(archive, name, documents_to)
         except Unreadable as error:
@@ -100,35 +89,10 @@ class Importer:
         except READ_ERRORS as error:
             archive.unreadable(name, "", error)
 
-    async def _exports(self, archive: Archive) -> None:
-        for read in self._readers:
-            messages: Iterator[Message] | None = read(archive)
-            if messages is not None:
-                await self._store(archive, (Record(message.channel, entry_of(message)) for message in messages))
-
-    async def _store(self, archive: Archive, records: Iterator[Record]) -> None:
-        latest: dict[tuple[str, str], int] = {}  # enough to catch an id used twice nearby, in bounded memory
-        for record in records:
-            entry = record.entry
-            ids = f"{record.channel.id}{record.channel.workspace}{entry.id}{entry.thread}{entry.author.id}"
-            if len(ids) > 5 * LONGEST_ID or storable(ids) != ids or len(entry.text) > LONGEST_TEXT:
-                self._problem(
-                    f"{archive.path}, message {entry.id[:40]!r}: its text is too long, or an id is malformed."
-                )
-                continue
-            if (
-                latest.setdefault((record.channel.id, entry.id), hash(entry.text)) != hash(entry.text)
-                and not entry.edited_at
-            ):
-                self._problem(
-                    f"{archive.path}, message {entry.id!r}: an earlier one has this id, so this one is left out."
-                )
-                continue
-            await self._writer.add(record)
-            if self._writer.read % 1000 == 0:
-                self._count()
-            if len(latest) > 50_000:
-                latest.clear()
+    async def _store(self, record: Record) -> None:
+        await self._writer.add(record)
+        if self._writer.read % 1000 == 0:
+            self._count()
 
     async def _document(self, archive: Archive, name: str, channel_name: str | None) -> None:
         self._tally.documents += 1

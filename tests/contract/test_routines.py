@@ -116,6 +116,22 @@ async def test_a_private_thread_has_members_of_its_own(office, platform, stays):
 
 
 @on_slack
+async def test_a_single_run_reads_the_days_of_its_job_and_outlasts_retention(office, world, platform, model, hearth):
+    for number in range(30):
+        said = await platform.say(office.channel, f"remark number {number}", "bob", age=86400)
+    await world.stored(said)
+    model.script(Call("ask_person", {"question": "Which?"}), "Done")
+    await office.say("@hearth on 3 March at 9 UTC, summarise yesterday")
+    await world.sql("UPDATE routines SET rule = rule || jsonb_build_object('start', now())")
+    await office.make_due()
+    await office.mention()
+    assert model.requests[0].text.count("remark number") == 30
+    await world.sql("UPDATE channels SET retention = '1 millisecond'")
+    await hearth.ok("routines")
+    assert (await office.mention(2)).text == "Done"
+
+
+@on_slack
 async def test_a_routine_that_keeps_failing_pauses_and_says_so(office, world, model):
     model.reply = Fail(401)
     await office.say(DAILY)
@@ -131,7 +147,7 @@ async def test_a_routine_that_keeps_failing_pauses_and_says_so(office, world, mo
 
 @on_slack
 async def test_routines_are_managed_in_chat_by_those_who_may(office, world, platform):
-    await office.say(DAILY)
+    asked = await office.say(DAILY)
     states = []
     for who, action in [
         ("guest", "pause"),
@@ -144,7 +160,7 @@ async def test_routines_are_managed_in_chat_by_those_who_may(office, world, plat
         states.append(await world.value("SELECT state FROM routines"))
     assert states == ["active", "paused", "paused", "active", "active"]
     assert "no routine 1" in (await office.say("@hearth delete routine 1", channel=await platform.channel())).reply
-    assert (await office.say("@hearth Delete routine #1.", user="admin")).reply == "Routine 1 is deleted."
+    assert (await office.say("@hearth Delete this routine.", asked, user="admin")).reply == "Routine 1 is deleted."
     await until(lambda: world.value("SELECT sync_at IS NULL FROM routines"))
     with pytest.raises(RPCError, match=r"not found|already completed"):
         await coming_runs(office)

@@ -128,8 +128,9 @@ async def test_at_a_limit_it_reports_what_it_has_and_offers_to_go_on(office, mod
     assert all(words in report for words in (named, "Half of it", "go on"))
     assert len(model.requests) <= 3
     model.reply = lambda request: f"All of it, from {bool(request.results)}"
-    await office.say("@hearth Go on!", asked, user="bob")
+    await office.say("@hearth Go on, but only Q3", asked, user="bob")
     assert (await office.mention(2)).text == "All of it, from True"
+    assert "only Q3" in model.requests[-1].question
 
 
 @on_slack
@@ -148,8 +149,37 @@ async def test_a_task_asks_and_waits_through_a_restart(office, world, model):
     assert "Which quarter?" in (await office.mention()).text
     await until(lambda: "waiting for an answer" in asked.answer.text)
     await office.restart()
-    await office.say("@hearth the third", asked)
+    await office.say("@hearth Friday at 3pm, send the third", asked)
     assert ((await office.mention(2)).text, len(model.requests)) == ("For Q3", 2)
+
+
+@on_slack
+async def test_a_question_that_was_overtaken_does_not_start_the_task_again(office, world, platform, model):
+    typo = await platform.say(office.channel, "teh plan", "bob")
+    model.script(ASK, "Done")
+    platform.fail("post", None, hold := Hold(applied=False))
+    await office.task()
+    await hold.reached.wait()
+    await platform.edit(typo, "the plan")
+    await office.reaches("done")
+    await office.restart()
+    await office.mention()
+    await office.reaches("done")
+    assert ([said.text for said in office.mentions()], len(model.requests)) == (["Done"], 2)
+
+
+@on_slack
+async def test_a_direct_task_stops_reading_a_channel_that_its_person_has_left(office, world, platform, model):
+    direct, private = await platform.channel("direct"), await platform.channel("private")
+    await world.stored(await platform.say(private, "the merger partner is Quince", "bob"))
+    model.script(ASK, Search("merger"), "Done")
+    await office.task("who is the merger partner", channel=direct)
+    await office.mention(1, direct)
+    await platform.leave(private, "alice", deliver=False)
+    await office.restart()
+    await office.say("the third", channel=direct)
+    await office.mention(2, direct)
+    assert ["Quince" in request.text for request in model.requests] == [True, False, False]
 
 
 @on_slack
@@ -178,13 +208,13 @@ async def test_stop_needs_no_model_and_no_result_follows(office, world, platform
     asked = await office.task()
     await until(lambda: model.requests)
     await office.say("@hearth stop", asked, user="guest")
-    assert "may stop that" in (await until(lambda: platform.whispered_to("guest")))[0]
+    assert "Only a member" in (await until(lambda: platform.whispered_to("guest")))[0]
     assert (await office.say("@hearth STOP!", asked, user="bob")).reply == "Task 1 is stopped."
     finished.set()
     await office.reaches("stopped")
     await until(lambda: "stopped" in asked.answer.text)
     assert (office.mentions(), len(model.requests), await world.spent()) == ([], 1, 110)
-    assert "no task 1" in (await office.say("@hearth status 1", channel=await platform.channel())).reply
+    assert "no task 1" in (await office.say("@hearth status of task 1", channel=await platform.channel())).reply
 
 
 async def test_in_a_direct_message_only_an_awaited_answer_steers(office, platform, model):
@@ -216,8 +246,9 @@ async def test_who_may_start_a_task_is_checked_at_every_step(office, world, plat
 
 async def test_a_task_waits_for_an_approval_by_someone_who_may(office, world, platform, model, desk):
     model.reply = lambda request: request.results[0][:14] if request.results else NOTE
-    await office.task()
+    asked = await office.task()
     assert "buy milk" in (await office.mention()).text
+    assert "waits for `approve`" in (await office.say("@hearth yes, thanks", asked)).reply
     [asking] = platform.with_buttons()
     await platform.press(asking, asking.buttons["Approve"], "bob")
     await until(lambda: platform.whispered_to("bob"))
@@ -230,7 +261,7 @@ async def test_a_task_waits_for_an_approval_by_someone_who_may(office, world, pl
 
 
 @on_slack
-@pytest.mark.parametrize("ending", ["deny", "stop", "not that one", "revoked", "left"])
+@pytest.mark.parametrize("ending", ["deny", "cancel", "not that one", "revoked", "left"])
 async def test_a_call_does_not_run_once_what_allowed_it_is_gone(office, world, platform, model, desk, ending):
     model.reply = lambda request: request.results[0] if request.results else NOTE
     asked = await office.task()
@@ -245,7 +276,7 @@ async def test_a_call_does_not_run_once_what_allowed_it_is_gone(office, world, p
         await office.say(f"@hearth {ending}", asked)
         await until(lambda: not asking.buttons)
     await office.say(f"@hearth approve {button['value']}", asked, user="admin")
-    if ending not in ("stop", "left"):
+    if ending not in ("cancel", "left"):
         assert "was not run" in (await office.mention(2)).text
     assert (desk.notes, await world.audited("tool.call")) == ([], [])
 

@@ -21,7 +21,7 @@ EPOCH = 1420070400
 VIEW, HISTORY, CREATE_THREADS = 1 << 10, 1 << 16, 1 << 35
 MESSAGE_CONTENT_INTENT, MESSAGE_CONTENT_FLAG, SUPPRESS_EMBEDS = 1 << 15, 1 << 19, 1 << 2
 TYPES = {"public": 0, "private": 0, "direct": 1, "thread": 11, "private thread": 12, "forum": 15}
-NONCE_LASTS = 120
+NONCE_LASTS, REACTIONS_INTENT = 120, 1 << 10
 EPHEMERAL, GUEST_FLAG = 1 << 6, 1 << 4
 PEOPLE = ("alice", "bob", "owner", "admin", "guest", "hearth", "robot")
 
@@ -174,6 +174,12 @@ class FakeDiscord(FakePlatform):
             "INTERACTION_CREATE", {**press, **self._in(said), **who, "channel": channel, "message": self._payload(said)}
         )
 
+    async def react(self, said, emoji, name, added=True):
+        event = {"user_id": user_id(name), "channel_id": said.thread or said.channel, "message_id": said.id, "type": 0}
+        if self._intents & REACTIONS_INTENT:
+            kind = "MESSAGE_REACTION_ADD" if added else "MESSAGE_REACTION_REMOVE"
+            await self.emit(kind, {**event, **self._in(said), "burst": False, "emoji": {"id": None, "name": emoji}})
+
     def mention_of(self, channel):
         return f"<#{channel}>"
 
@@ -271,6 +277,7 @@ class FakeDiscord(FakePlatform):
             return await socket.close(code=4004)
         if identity["intents"] & MESSAGE_CONTENT_INTENT and not self.has_content_intent:
             return await socket.close(code=4014)
+        self._intents = identity["intents"]
         assert identity["intents"] & MESSAGE_CONTENT_INTENT, "without this intent most messages would come empty"
         self.sessions_left -= 1
         ready = {"user": user("hearth"), "session_id": str(next(self._ids)), "resume_gateway_url": self._gateway_url}

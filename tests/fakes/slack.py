@@ -130,6 +130,17 @@ class FakeSlack(FakePlatform):
         payload |= {"channel": {"id": said.channel}, "actions": [{**button, "action_ts": self._ts()}]}
         await self._send({"type": "interactive", "envelope_id": str(next(self._ids)), "payload": payload}, 3)
 
+    async def react(self, said, emoji, name, added=True):
+        event = {
+            "type": "reaction_added" if added else "reaction_removed",
+            "user": user_id(name),
+            "event_ts": self._ts(),
+        }
+        reaction = {"👍": "+1", "👎🏽": "-1::skin-tone-4", "🔇": "mute", "🎉": "tada"}[emoji]
+        await self.emit(
+            {**event, "reaction": reaction, "item": {"type": "message", "channel": said.channel, "ts": said.id}}
+        )
+
     def mention_of(self, channel):
         return f"#{channel}"
 

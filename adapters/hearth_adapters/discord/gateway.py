@@ -10,7 +10,17 @@ import structlog
 
 from hearth.chat.adapter import PlatformError, Receive, Refused, patiently
 from hearth.concurrency import KeyedLimit
-from hearth.events import ChannelChanged, Connected, Joined, MessagesDeleted, Person, Place, PlaceDeleted, Pressed
+from hearth.events import (
+    ChannelChanged,
+    Connected,
+    Joined,
+    MessagesDeleted,
+    Person,
+    Place,
+    PlaceDeleted,
+    Pressed,
+    Reacted,
+)
 from hearth_adapters.discord import parser
 from hearth_adapters.discord.access import Access
 from hearth_adapters.discord.api import RETRIES, call
@@ -26,7 +36,7 @@ class Gateway(discord.Client):
 
     def __init__(self, settings: DiscordSettings, heartbeat_timeout: float) -> None:
         super().__init__(
-            intents=discord.Intents(guilds=True, messages=True, message_content=True),
+            intents=discord.Intents(guilds=True, messages=True, guild_reactions=True, message_content=True),
             allowed_mentions=discord.AllowedMentions.none(),
             max_messages=None,
             heartbeat_timeout=heartbeat_timeout,
@@ -95,6 +105,14 @@ class Gateway(discord.Client):
             return await self._locate(channel_id)
         home = await self.access.home_of(user_id)
         return Place(parser.direct_channel(channel_id, home)) if home else None
+
+    async def on_raw_reaction_add(self, event: discord.RawReactionActionEvent) -> None:
+        if event.emoji.id is None and event.emoji.name and (place := await self._locate(event.channel_id)):
+            ids = place.channel.id, str(event.message_id), str(event.user_id)
+            is_added = event.event_type == "REACTION_ADD"
+            await self.receive(Reacted("discord", *ids, event.emoji.name[0], discord.utils.utcnow(), is_added))
+
+    on_raw_reaction_remove = on_raw_reaction_add
 
     async def on_raw_message_edit(self, event: discord.RawMessageUpdateEvent) -> None:
         await self.on_message(event.message)

@@ -21,6 +21,7 @@ from hearth.events import (
     Person,
     PlaceDeleted,
     Pressed,
+    Reacted,
     RoleChanged,
     SharedExternally,
 )
@@ -29,6 +30,7 @@ from hearth_adapters.slack.api import Json, SlackApi
 from hearth_adapters.slack.messages import MessageReader, is_spoken, moment, name_of, users_in
 from hearth_adapters.slack.people import is_colleague, role_of
 
+EMOJI = {"+1": "👍", "thumbsup": "👍", "-1": "👎", "thumbsdown": "👎", "mute": "🔇"}
 LIVE_PATIENCE = 1  # seconds that a lookup may hold up an event; Slack wants its acknowledgement within three
 
 
@@ -114,6 +116,14 @@ class Parser:
 
     def _of_people(self, event: Json) -> list[Event]:
         match event:
+            case {
+                "type": "reaction_added" | "reaction_removed" as kind,
+                "user": str(user),
+                "reaction": str(name),
+                "item": {"channel": str(channel), "ts": str(ts)},
+                "event_ts": str(at),
+            } if user != self._me.user_id and (emoji := EMOJI.get(name.partition("::")[0])):
+                return [Reacted("slack", channel, ts, user, emoji, moment(at), kind == "reaction_added")]
             case {"type": "user_change", "user": {"id": str(user)} as changed}:
                 if user in self.users.known:
                     self.users.known[user] = dict(changed)

@@ -12,7 +12,17 @@ from hearth.memory.directory import LOCAL
 from hearth.memory.recall import Remembered
 from hearth.storage.database import Database
 
-EXPLAINED = ["answered", "quoted", "caught_up", "recalled", "held", "withheld", "task.result", "task.limit"]
+EXPLAINED = [
+    "answered",
+    "quoted",
+    "caught_up",
+    "recalled",
+    "held",
+    "withheld",
+    "task.result",
+    "task.limit",
+    "ambient.decide",
+]
 MOST_QUOTED, MOST_LINKED = 8, 20
 MARKS = {"estimated": "part of it estimated", "cut_off": "with a call that broke off charged in full"}
 

@@ -11,8 +11,9 @@ _STATEMENT = r"(?P<argument>.++)(?<![?？])"
 _CODE = r"(?:[\s:]+(?P<argument>\d[0-9a-f]{7}))?"
 _THIS = r"(?: this channel(?:['’]s memory)?| (?:this |the )?memory)?"
 _NUMBER = r"\s*#?(?P<argument>[0-9]{1,15})"
-_WHICH = rf"(?: (?:the |this )?task)?(?:{_NUMBER})?(?:[\s,]+(?:please|now|it))?"
+_WHICH = rf"(?: (?:the |this )?task(?:{_NUMBER})?)?(?:[\s,]+(?:please|now|it))?"
 _CHANNEL = r"<?#(?P<argument>[^\s>]*\w)"
+_AMBIENT = "ambient(?: mode)?"
 _LIST = r"(?:(?:list|show) )?(?:(?:my|the|all) )?"
 OF_ANY_LENGTH = ("remember", "forget", "instructions", "tone", "task", "steer")
 FORMS = {
@@ -33,15 +34,25 @@ FORMS = {
     "instructions": r"set (?:the )?instructions\s*+(?::|to\b:?)(?P<argument>.*)",
     "tone": r"set (?:the )?tone\s*+(?::|to\b:?)(?P<argument>.*)",
     "task": r"(?:new )?task[*_]{0,2}\s*+[:：][*_]{0,2}(?P<argument>.*)",
-    "steer": rf"task{_NUMBER}\s*+[:：]\s*+\S",
+    "steer": rf"task{_NUMBER}\s*+[:：]\s*+\S(?!.*\btask\s*#?[0-9]+\s*+:)",
     "stop": rf"(?:stop|abort|cancel(?= (?:the |this )?task)){_WHICH}{_END}",
     "go_on": rf"(?:go on|continue|carry on|keep going|resume|retry|try again)(?: with)?{_WHICH}{_END}",
-    "status": rf"(?:task )?status(?: of(?= (?:the |this )?task))?{_WHICH}{_END}",
+    "status": rf"(?:what(?:['’]s| is) the )?(?:task )?status(?: of(?= (?:the |this )?task))?{_WHICH}{_END}",
     "tasks": rf"{_LIST}tasks{_END}",
     "routines": rf"{_LIST}(?:routines|reminders|schedules){_END}",
     "routine": r"(?P<argument>(?:pause|stop|resume|unpause|run|delete|remove|cancel) (?:the |this |that |my )?"
     rf"(?:routine|reminder)(?:\s*#?[0-9]{{1,15}})?)(?: now)?{_END}",
-    "time_zone": rf"(?:set (?:my )?time ?zone(?: to|:)|my time ?zone is) (?P<argument>.{{1,60}}?\w){_END}",
+    "quiet": r"(?:be quiet|stay quiet|quiet|shut up|hush|shh+|mute(?: yourself)?)(?:[\s,]+please)?"
+    rf"(?:[\s,]+(?:for|until|till) (?:the next )?(?P<argument>[^?]{{1,40}}?)|\s+(?:today|now))?(?:[\s,]+please)?{_END}",
+    "speak": rf"(?:(?:you (?:can|may) )?(?:speak|talk) again|unmute){_END}",
+    "go_ambient": rf"(?:go ambient|(?:turn )?{_AMBIENT} on|go shadow){_END}",
+    "go_live": rf"go live{_END}",
+    "ambient_off": rf"(?:(?:turn )?{_AMBIENT} off|(?:stop|turn off) {_AMBIENT}){_END}",
+    "opt": rf"(?:{_AMBIENT} )?opt(?: me)?[ -](?P<argument>out|in)(?: (?:of|to) {_AMBIENT})?{_END}",
+    "ambient": rf"{_AMBIENT}(?: (?P<argument>status|settings|log))?{_END}",
+    "ambient_set": rf"{_AMBIENT} (?:set\b|(?=(?:threshold|cooldown|quiet hours|budget) ))(?P<argument>[^?]*)$",
+    "ambient_rate": rf"{_AMBIENT} (?P<argument>(?:good|bad) (?:draft )?#?[0-9]{{1,15}}){_END}",
+    "time_zone": rf"(?:set (?:my )?time ?zone(?: to|:)|my time ?zone is) (?P<argument>(?:\S+ ){{0,2}}\S*\w){_END}",
 }
 _FORMS = {name: re.compile(rf"[\W_]{{0,20}}(?:please\s+)?{form}", re.I | re.S) for name, form in FORMS.items()}
 

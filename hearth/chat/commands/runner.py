@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from hearth.agent.answer import Answer
+from hearth.chat.ambient.commands import AmbientCommands
 from hearth.chat.approving import Approving, Resumed
 from hearth.chat.commands import catching_up, confirming, explaining, forgetting, guiding, remembering, sharing
 from hearth.chat.commands.grammar import Command, parse
@@ -26,6 +27,8 @@ say what kind.
 - `@hearth task: ...` hands me a job, and I mention you when it is done. In its thread, steer me, or say `status` or \
 `stop`. `tasks` lists them.
 - `@hearth remind me on Friday at 3 to ...` and `every weekday at 9, summarise ...` schedule one. `routines` lists them.
+- `@hearth go ambient` has me work out, unseen, when I could help unasked. `ambient status` shows how that stands, and \
+`be quiet` silences me.
 - `@hearth why?` in a thread shows what went into my last answer there, and what it cost.
 - `@hearth settings` and `budget` show what I may use here. Admins can `set instructions: ...` and `set tone: ...`.
 - `@hearth share with #channel` lets that channel read this one's memory, until you `stop sharing`.
@@ -36,7 +39,12 @@ channel that you are in. When you edit or delete a message, I drop my copy \
 and all that I derived from it."""
 
 
-NOTHING_DONE = {"forget": "I forgot nothing", "share": "I shared nothing", "schedule": "I scheduled nothing"}
+NOTHING_DONE = {
+    "forget": "I forgot nothing",
+    "share": "I shared nothing",
+    "schedule": "I scheduled nothing",
+    "live": "I did not go live",
+}
 
 
 class Commands:
@@ -54,6 +62,7 @@ class Commands:
         self._writer = writer
         self._approving = approving
         self._settings = settings
+        self._ambient = AmbientCommands(governance, settings)
 
     async def run(self, turn: Turn) -> Answer | Resumed | None:
         """None if the message is a question after all."""
@@ -90,7 +99,7 @@ class Commands:
                 return await sharing.propose(self._governance, turn, channel)
             case Command("unshare", channel):
                 return await sharing.stop(self._governance, turn, channel)
-        return None
+        return await self._ambient.run(turn, command)
 
     async def _confirm(self, turn: Turn, numbers: str, *, agreed: bool) -> Answer | None:
         """None if this person was asked nothing here: then "yes" is just something that they said."""
@@ -103,6 +112,8 @@ class Commands:
             nothing = NOTHING_DONE[pending.command]
             said = f"That request has expired, so {nothing}. Ask again." if agreed else f"{nothing}."
             return Answer(said, "cancelled", effect=confirming.settle(duty))
+        if pending.command == "live":
+            return await self._ambient.go_live(turn)
         if pending.command == "schedule":
             return Answer("That does not tell me when. Answer my question, or say `cancel`.", "refused")
         if pending.command == "share" and pending.keys:

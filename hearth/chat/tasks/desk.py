@@ -24,6 +24,8 @@ class TaskDesk:
         """None if the message is a question for the model."""
         command = parse(turn.duty.question.text)
         answer = command and await self._command(turn, command)
+        if answer is None and turn.duty.may_steer and "remind me" not in turn.duty.question.text.lower():
+            answer = await self._steering.steer(turn, answers_only=True)  # which may well be "Friday at 3, send it"
         return answer or await self._scheduling.understand(turn) or await self._steering.steer(turn)
 
     async def take_over(self, turn: Turn, handoff: Handoff) -> Answer:

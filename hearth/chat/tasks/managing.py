@@ -31,7 +31,10 @@ async def manage(database: Database, turn: Turn, words: str) -> Answer:
     """Any colleague may pause one. Running it uses its owner's rights, so that is for them and for admins."""
     action, number = ACTIONS.get(words.split()[0].lower(), "delete"), "".join(filter(str.isdecimal, words))
     if not number:
-        return replace(await listing(database, turn), outcome="refused")
+        thread, standing = turn.duty.conversation, await routines.in_channel(database, turn.duty.scope)
+        if len(here := [one for one in standing if thread and thread in (one.thread, one.request.id)]) != 1:
+            return replace(await listing(database, turn), outcome="refused")
+        number = str(here[0].id)
     routine = await routines.get(database, int(number), turn.duty.scope)
     if not (routine and routine.stands):
         return Answer(f"This channel has no routine {number}. `routines` lists them.", "refused")

@@ -37,11 +37,12 @@ class Reporting:
         routine = await routines.get(self._database, report.routine_id or 0, turn.duty.scope)
         assert routine
         try:
-            return await self._running.compose(turn, report, routine)
+            answer = await self._running.compose(turn, report, routine)
         except Unconfirmable:
             if turn.duty.attempt < TRIES:
                 raise
-            return paused(routine, "the platform will not tell me who its owner is")
+            answer = paused(routine, "the platform will not tell me who its owner is")
+        return replace(answer, about=(routine.person_id, routine.request.id))
 
     async def _of_task(self, turn: Turn, report: Report, task: Task) -> Answer:
         if not task.request.text:
@@ -53,7 +54,7 @@ class Reporting:
             turn.effects.append(partial(records.erase, task=task))
         written = Answer(report.body or "", "", sources) if sources else None
         if written is None and report.kind in ("result", "question", "approval"):
-            turn.effects.append(partial(records.redo, task=task))
+            turn.effects += [partial(records.redo, task=task)] * (report.kind == "result")
             return silence("task.withdrawn", task=task.id)
         if written and report.kind == "approval":
             written = await self._asking_approval(turn, task, written)
@@ -62,7 +63,13 @@ class Reporting:
             answer = _dressed(answer, report, task)
         answer.sources.consult(task.request)
         detail = {**answer.detail, "task": task.id, "spent": task.spent.model_dump()}
-        answer = replace(answer, outcome=f"task.{report.kind}", mention=task.person_id, detail=detail)
+        answer = replace(
+            answer,
+            outcome=f"task.{report.kind}",
+            mention=task.person_id,
+            detail=detail,
+            about=(task.person_id, task.request.id),
+        )
         return await self._with_its_routine(turn, task, answer)
 
     async def _asking_approval(self, turn: Turn, task: Task, written: Answer) -> Answer:

@@ -76,7 +76,11 @@ class Running:
         if busy := next((task for task in earlier if task.is_under_way), None):
             said = f"{routine.name} does not run now, as its last run, task {busy.id}, is still {busy.standing}."
             skipped = silence("routine.skip", routine=routine.id, task=busy.id)
-            return replace(skipped, markdown=said, audience="thread") if report.kind == "run" else skipped
+            return (
+                replace(skipped, markdown=said, audience="thread")
+                if report.kind == "run" or not routine.stands
+                else skipped
+            )
         if routine.failures >= routines.MOST_FAILURES and report.kind == "due":
             return paused(routine, KEEPS_FAILING)
 
@@ -91,16 +95,23 @@ class Running:
         """What it does follows its message by itself. When it does it is read again here."""
         request = request_in(words_of(routine.request))
         try:
-            rule = request.wish.rule(routine.request.sent_at, routine.rule.zone) if request else None
+            rule = (
+                request.wish.rule(routine.request.sent_at, routine.rule.zone)
+                if request and request.kind == routine.kind
+                else None
+            )
         except Unclear:
             rule = None
         if rule == routine.rule:
             return silence("routine.skip", routine=routine.id, reason="edited")
         if rule is None or (next_at := rule.next_after(datetime.now(UTC))) is None:
-            said = f"{routine.name} follows your edit, but keeps its time: {routine.standing}."
+            said = (
+                f"{routine.name} follows your edit, but is still a {routine.kind} at the same time: {routine.standing}."
+            )
             return Answer(said, "routine.skip", detail={"routine": routine.id, "reason": "edited"})
         return Answer(
-            f"{routine.name} follows your edit. {confirmation(routine.kind, rule, next_at)}",
+            f"{routine.name} follows your edit. "
+            + (confirmation(routine.kind, rule, next_at) if routine.state == "active" else "It is still paused."),
             "routine.retime",
             effect=partial(routines.retime, routine=routine, rule=rule, next_at=next_at),
             detail={"routine": routine.id},

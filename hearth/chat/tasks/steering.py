@@ -1,5 +1,6 @@
 """`stop`, `status`, `go on` and `tasks`, and any other mention in the thread of a task."""
 
+import re
 from collections.abc import Awaitable, Callable, Sequence
 
 from hearth.agent.answer import Answer
@@ -13,9 +14,13 @@ from hearth.chat.turn import Turn
 from hearth.governance.limits import quantity
 from hearth.storage.database import Database, Queries
 from hearth.tasks import records, steps
+from hearth.tasks.jobs import words_of
 from hearth.tasks.records import Task
 
 MOST_OPEN, MOST_OVER = 25, 5  # in a list
+_URGING = re.compile(r"(?:please |ok(?:ay)?\W+)?(?:yes|go on|continue|carry on|keep going)\b", re.IGNORECASE)
+_ASSENT = re.compile(r"(?:(?:yes|no|ok(?:ay)?|sure|please|thanks|thank you|do it|go ahead)\W*){1,4}", re.IGNORECASE)
+_CANCEL = re.compile(r"cancel\W*", re.IGNORECASE)
 
 
 class Steering:
@@ -26,7 +31,7 @@ class Steering:
     async def stop(self, turn: Turn, number: str) -> Answer:
         found = await self._meant(turn, number)
         if not (tasks := [task for task in found if task.is_open]):
-            hint = "No task is under way here. `tasks` lists this channel's, and `stop task 12` stops one."
+            hint = "No task is under way here. Say `stop task 12` for another thread's, or `delete routine` for that."
             return _already(found[0]) if found else _unknown(number) if number else Answer(hint, "refused")
         if len(tasks) > 1:
             return _which(tasks, "stop")
@@ -49,25 +54,34 @@ class Steering:
         await self._may_steer(turn, tasks[0])
         return _changing(tasks[0], f"Task {tasks[0].id} goes on.", "task.go_on", records.go_on)
 
-    async def steer_by_number(self, turn: Turn, number: str) -> Answer:
-        found = await self._meant(turn, number)
-        if not (found and found[0].is_under_way):
-            return _already(found[0]) if found else _unknown(number)
-        return await self._steer(turn, found[0])
-
-    async def steer(self, turn: Turn) -> Answer | None:
-        """None if the message is a question after all. Outside a thread, only an awaited answer is for a task."""
-        if not turn.duty.may_steer or turn.is_by_a_bot:
+    async def steer_by_number(self, turn: Turn, number: str) -> Answer | None:
+        """None if there is no such task: people number their own."""
+        if not (found := await self._meant(turn, number)):
             return None
-        tasks = [
-            task
-            for task in await self._meant(turn, "")
-            if task.is_under_way
-            and (task.thread or (task.awaits == "answer" and task.person_id == turn.access.person_id))
-        ]
+        return await self._steer(turn, found[0]) if found[0].is_open else _already(found[0])
+
+    async def steer(self, turn: Turn, *, answers_only: bool = False) -> Answer | None:
+        """None if the message is a question after all. Outside a thread, only an awaited answer is for a task."""
+        words = words_of(turn.duty.question)
+        urges = bool(_URGING.match(words))
+        if not (turn.duty.may_steer or urges) or turn.is_by_a_bot:
+            return None
+
+        def is_meant(task: Task) -> bool:
+            is_theirs = bool(task.thread) or task.person_id == turn.access.person_id
+            if task.awaits == "answer" or answers_only:
+                return is_theirs and task.awaits == "answer"
+            return bool(task.thread) and (task.is_under_way or (task.may_go_on and urges))
+
+        tasks = list(filter(is_meant, await self._meant(turn, "")))
         if not (tasks and await starting.may_hand_off(turn, "task")):
             return None
-        return await self._steer(turn, max(tasks, key=lambda task: task.awaits == "answer"))
+        task = max(tasks, key=lambda task: task.awaits == "answer")
+        if _CANCEL.fullmatch(words):
+            return await self.stop(turn, str(task.id))
+        if task.awaits == "approval" and _ASSENT.fullmatch(words):  # steering would withdraw the request
+            return Answer(f"Task {task.id} waits for `approve` or `deny`.", "refused")
+        return await self._steer(turn, task)
 
     async def status(self, turn: Turn, number: str) -> Answer:
         if not (found := await self._meant(turn, number)):
@@ -96,7 +110,8 @@ class Steering:
 
     async def _steer(self, turn: Turn, task: Task) -> Answer:
         await self._may_steer(turn, task)
-        said = f"Task {task.id} {'goes on with that' if task.awaits == 'answer' else 'will take that into account'}."
+        was_held_up = task.awaits == "answer" or task.may_go_on
+        said = f"Task {task.id} {'goes on with that' if was_held_up else 'will take that into account'}."
         key = turn.duty.question.key
         return _changing(task, said, "task.steer", lambda queries, task: records.steer(queries, task, key))
 

@@ -106,17 +106,19 @@ FUNCTIONS = [
     """
     CREATE FUNCTION add_report(
         request bigint, place text, what text, task bigint, routine bigint, words text, remark text, due timestamptz
-    ) RETURNS void LANGUAGE plpgsql AS $$
+    ) RETURNS bigint LANGUAGE plpgsql AS $$
     DECLARE
         entry entries;
     BEGIN
-        INSERT INTO entries (channel_id, external_id, kind, thread, author_id, sent_at)
-        SELECT channel_id, 'report-' || gen_random_uuid(), 'report', nullif(place, ''), author_id, clock_timestamp()
+        INSERT INTO entries (channel_id, external_id, kind, title, thread, author_id, sent_at)
+        SELECT channel_id, 'report-' || gen_random_uuid(), 'report', what, nullif(place, ''), author_id,
+               clock_timestamp()
         FROM entries WHERE id = request RETURNING * INTO entry;
         INSERT INTO inbox (message_id, channel_id, thread, from_bot, asked_at)
         VALUES (entry.id, entry.channel_id, place, false, entry.sent_at);
         INSERT INTO reports VALUES (entry.id, what, task, routine, words, remark, due);
         PERFORM pg_notify('hearth', 'inbox');
+        RETURN entry.id;
     END $$""",
     """
     CREATE FUNCTION empty_task(task bigint) RETURNS void LANGUAGE plpgsql AS $$

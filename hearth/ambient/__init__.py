@@ -1,0 +1,1 @@
+"""Deciding when to speak unasked. docs/ambient.md is the specification."""

@@ -1,0 +1,1 @@
+"""Ambient mode in chat: its commands and reactions, and its posts."""
