@@ -35,7 +35,7 @@ CREDIT = (
 )
 WORTH = {"open": 1, "mid": 1, "self": 0.5}  # of each kind of example
 NETWORKS, UNITS, EPOCHS = 4, 24, 14
-THRESHOLDS = (0.45, 0.5, 0.55, 0.6)
+THRESHOLDS = (0.45, 0.5, 0.55)
 
 
 def logs_in(path):
@@ -74,7 +74,7 @@ def quieter(log, chance):
     apart, slower, unnamed = 300 * 30 ** chance.random(), chance.uniform(1, 3), chance.uniform(0.3, 0.9)
     talk, start = [], 0
     for conversation in conversations:
-        start += chance.expovariate(1 / apart)
+        start += chance.expovariate(1 / (60 if chance.random() < 0.45 else apart))  # people turn up together
         for said, label in conversation[:40]:
             first, *rest = re.split(r"[:,]? ", said.text, maxsplit=1)
             text = rest[0] if rest and first in names and chance.random() < unnamed else said.text

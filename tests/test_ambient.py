@@ -40,13 +40,13 @@ def passes(*talk):
         ),
         (
             "Weiß jemand, wie oft das Passwort der Staging-Datenbank gewechselt wird?",
-            "meinst du die alte Datenbank?",
+            "das hängt von der Datenbank ab",
             "ja, die alte Datenbank, seit heute geht nichts",
             "ann: jeden Freitag, glaube ich, oder donnerstags",
         ),
         (
             "有人知道测试数据库的密码多久更换一次吗？",
-            "你是说旧的数据库吗？",
+            "这要看是哪个数据库",
             "对，旧的数据库，今天开始不能用了",
             "ann: 我记得是每个星期五更换一次",
         ),

@@ -1,7 +1,7 @@
 """What the channel's memory has for a message, if that is enough to ask a model about."""
 
+import re
 from dataclasses import dataclass
-from datetime import timedelta
 
 from hearth.agent.answer import worth_quoting
 from hearth.governance.policy import Scope
@@ -9,9 +9,9 @@ from hearth.memory.recall import Remembered
 from hearth.memory.search import Hit, Search
 from hearth.memory.terms import terms_of
 
-FLOOR = 0.4  # benchmarks/ambient_floor.py measures what it loses
+FLOOR = 0.45  # benchmarks/ambient_floor.py measures what it loses
 MOST_SHOWN = 8
-SAME_BREATH = timedelta(minutes=10)  # what the author has just said is part of the question
+_NOT_THE_SUBJECT = re.compile(r"https?://\S+|(?<!\S)@\S+")
 
 
 @dataclass(frozen=True)
@@ -33,15 +33,16 @@ def strength_of(query: str, hits: list[Hit]) -> float:
 
 
 async def evidence_for(search: Search, scope: Scope, message: Remembered, decision: Remembered | None) -> Evidence:
-    hits = [
-        hit
-        for hit in await search(scope, message.text, asking=message.key, before=message.sent_at)
-        if not (
-            hit.entry.author_id == message.author_id
-            and hit.entry.kind != "memory"
-            and message.sent_at - hit.entry.sent_at < SAME_BREATH
-        )
-    ]
+    query = _NOT_THE_SUBJECT.sub(" ", message.text[:2000])
+    hits = await search(scope, query, asking=message.key, before=message.sent_at)
+    hits = [hit for hit in hits if _may_answer(hit, message)]
     found = {entry.key: entry for entry in [*filter(None, [decision]), *worth_quoting(hits)]}
-    strength = strength_of(message.text, [hit for hit in hits if hit.entry.key in found])
+    strength = strength_of(query, [hit for hit in hits if hit.entry.key in found])
     return Evidence(strength, list(found.values())[:MOST_SHOWN], decision)
+
+
+def _may_answer(hit: Hit, message: Remembered) -> bool:
+    """Not a question that got no reply, nor what the author said themselves."""
+    telling = hit.answer or hit.entry
+    is_their_own = telling.kind == "message" and telling.author_id == message.author_id
+    return not (is_their_own or telling.text.endswith(("?", "？")))

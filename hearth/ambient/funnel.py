@@ -79,7 +79,7 @@ class Funnel:
             return 2
         scope = await self._directory.scope(channel)
         if waiting.has_new:
-            await self._screen(channel, scope)
+            await self.screen(channel, scope)
             return 0
         if (waiting.seconds or 0) > 0:
             return waiting.seconds or 0
@@ -87,7 +87,7 @@ class Funnel:
             self._judging[channel.id] = asyncio.create_task(self._judge_all(channel, scope, owner))
         return 1
 
-    async def _screen(self, channel: Channel, scope: Scope) -> None:
+    async def screen(self, channel: Channel, scope: Scope) -> None:
         """Stages 1 and 2."""
         if not (batch := await queue.new(self._database, scope.channel_id)):
             return
@@ -113,15 +113,20 @@ class Funnel:
     async def _hear(self, scope: Scope, batch: list[Queued]) -> dict[int, talk.Heard]:
         """Also whatever came between them, such as mentions, and what another process screened."""
         first, last = talk.position(batch[0].message), talk.position(batch[-1].message)
-        listener, start = self._listeners.pop(scope.channel_id, (None, first))
-        if listener is None or start > first or first[0] - start[0] > checks.LATEST:
-            listener, start = await talk.listener_at(self._database, scope, first), first
+        listener, latest = self._listeners.pop(scope.channel_id, (None, first))
+        is_recent = listener and first[0] - checks.LATEST < latest[0] and latest < first
+        page = await talk.page_from(self._database, scope, latest) if is_recent else []
+        if listener and page and talk.position(page[0]) == latest:
+            page = page[1:]
+        else:  # or the last that it heard has been erased
+            listener = await talk.listener_at(self._database, scope, first)
+            page = await talk.page_from(self._database, scope, first)
         heard: dict[int, talk.Heard] = {}
-        while start <= last and (page := await talk.page_from(self._database, scope, start)):
-            heard |= {one.key: listener.hear(one) for one in page if talk.position(one) <= last}
-            at, key = min(talk.position(page[-1]), last)
-            start = at, key + 1
-        self._listeners[scope.channel_id] = listener, start
+        while page := [one for one in page if talk.position(one) <= last]:
+            heard |= {one.key: listener.hear(one) for one in page}
+            at, key = latest = talk.position(page[-1])
+            page = await talk.page_from(self._database, scope, (at, key + 1)) if latest < last else []
+        self._listeners[scope.channel_id] = listener, latest
         if len(self._listeners) > MOST_LISTENERS:
             del self._listeners[next(iter(self._listeners))]
         return heard

@@ -39,7 +39,7 @@ class Gate:
 
     def judge(self, reading: Reading) -> tuple[float, bool]:
         """The score, and whether it passes."""
-        if reading.turn.words + reading.turn.is_directed < LEAST_WORDS:
+        if reading.turn.words + reading.turn.is_directed < LEAST_WORDS or reading.wording.is_for_someone:
             return 0, False
         network = self._networks[reading.is_english]
         score = network(inputs(reading, in_english=reading.is_english))

@@ -45,7 +45,10 @@ def lines_of(histories: Sequence[History], wait: timedelta) -> list[Line]:
     ]
     return [
         summary,
-        *sorted(cases, key=lambda one: (not one["would_post"], -(one["relevance"] or 0), -one["strength"])),
+        *sorted(
+            cases,
+            key=lambda one: (not one["would_post"], -(one["relevance"] or 0), "?" not in one["text"], -one["strength"]),
+        ),
     ]
 
 
@@ -113,7 +116,7 @@ def page(lines: list[Line], most: int) -> Iterator[str]:
     shown = [one for one in cases if one["draft"] or not summary["judged"]]
     if shown:
         title, more = (
-            "Drafts" if summary["judged"] else "The strongest evidence",
+            "Drafts" if summary["judged"] else "Questions first, by the strength of their evidence",
             " (--show N for more)" * (len(shown) > most),
         )
         yield f"\n{title}: {min(most, len(shown))} of {len(shown):,}{more}"
@@ -126,7 +129,8 @@ def _finding(summary: Line, cases: list[Line]) -> str:
     if not summary["judged"]:
         return (
             f"No model judged it, so there are no drafts. A model would have been asked about {posts:,} ({often}), "
-            "and hearth would have posted on at most that many."
+            "and hearth would have posted on at most that many. It speaks only to questions and to plans, and "
+            f"{sum('?' in one['text'] for one in cases):,} of the {len(cases):,} with evidence have a question mark."
         )
     alone = sum(one["would_post"] and not one["reply"] for one in cases)
     return (

@@ -39,6 +39,7 @@ class Wording:
     starts_with_name: bool
     may_start_with_name: bool  # of someone who has not
     mentions: bool
+    is_for_someone: bool  # it starts with a platform's mention of them
     words: int
     general: int  # of those
     topic: frozenset[str]  # the others
@@ -72,6 +73,7 @@ def wording_of(text: str, names: Container[str]) -> Wording:
         starts,
         may_start,
         bool(_MENTION.search(lowered)),
+        bool(_MENTION.match(lowered)),
         max(0, len(words) - lowered.count("'"), len(kept) - may_start),
         sum(word in GENERAL for word in words),
         frozenset(word[:6] for word in words if word not in GENERAL and (len(word) > 2 or not word.isascii())),

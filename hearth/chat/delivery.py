@@ -102,7 +102,7 @@ class Delivery:
             await self.give_up(duty, strays, refusal.cause)
         else:
             await self._tidy(duty, strays)
-            await duties.finish(self._database, duty)
+            await duties.finish_unless_withdrawn(self._database, duty)
         finally:
             await cancel([strays.landing] if strays.landing else [])
 

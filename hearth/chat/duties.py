@@ -91,6 +91,7 @@ WITHDRAW = text(f"""
     WHERE {MINE} AND EXISTS (SELECT FROM outbox WHERE reply_to = :id AND body IS NOT NULL) FOR UPDATE
 """)
 FINISH = text(f"UPDATE inbox SET finished = true, sources = NULL WHERE {MINE}")
+FINISH_IF_ANSWERED = text(f"{FINISH.text} AND answered")
 
 
 @dataclass(frozen=True)
@@ -207,6 +208,11 @@ async def move_to_channel(queries: Queries, duty: Duty) -> None:
 async def withdraw(queries: Queries, duty: Duty) -> bool:
     """False if nothing of its answer is still to go out."""
     return bool(await queries.run(WITHDRAW, id=duty.question.key, owner=duty.owner))
+
+
+async def finish_unless_withdrawn(queries: Queries, duty: Duty) -> None:
+    """An answer that was withdrawn since the claim has left nothing to send, and is still owed."""
+    await queries.run(FINISH_IF_ANSWERED, id=duty.question.key, owner=duty.owner)
 
 
 async def finish(queries: Queries, duty: Duty) -> None:

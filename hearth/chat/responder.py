@@ -18,6 +18,7 @@ from hearth.chat.presentation import present
 from hearth.chat.progress import Draft, Pacing, WorkingSign
 from hearth.chat.roster import Roster
 from hearth.chat.turn import Turn
+from hearth.errors import HearthError
 from hearth.governance import notices
 from hearth.governance.access import Access
 from hearth.governance.bundle import Governance
@@ -69,6 +70,8 @@ class Responder:
                 await self._history.wait_briefly(duty.place.channel)
                 if await duties.give_way(self._database, duty):
                     return
+                if duty.is_unasked and not self._history.is_current(duty.place.channel):
+                    raise HearthError("Someone may have answered, or asked for quiet, in what is still to be read.")
             strays = await self._delivery.find_strays(duty) if duty.may_have_posted else Strays()
             if duty.resumed and duty.age > (duties.REPORT_LASTS if duty.is_report else self._settings.stale_after):
                 await self._delivery.give_up(duty, strays, "It could not be delivered before it went stale.")

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from string import Template
 
 from sqlalchemy import text
 
@@ -23,19 +24,19 @@ MOST_CHANNELS = 8  # that one search reads in full
 # The postings of a common term are cut short, so entries with two common terms, and the latest with any, are looked up
 # as well. Vectors are narrowed by their signs and then compared exactly; there is no approximate index that could miss
 # a small channel. `channel_id + 0` keeps the planner on the index of terms.
-_CANDIDATES = f"""
+_CANDIDATES = Template(f"""
     WITH size AS (
         SELECT count(*) AS entries
-        FROM (SELECT FROM entries WHERE channel_id = :channel {{earlier}} LIMIT {LARGE}) counted
+        FROM (SELECT FROM entries WHERE channel_id = :channel $earlier LIMIT {LARGE}) counted
     ), whole AS MATERIALIZED (
         SELECT term, m.* FROM unnest(CAST(:terms AS integer[])) AS term, LATERAL (
-            SELECT id, shape, kind FROM entries WHERE terms @> ARRAY[term] AND channel_id + 0 = :channel {{earlier}}
+            SELECT id, shape, kind FROM entries WHERE terms @> ARRAY[term] AND channel_id + 0 = :channel $earlier
             LIMIT {COMMON}
         ) m
     ), partial AS MATERIALIZED (
         SELECT term, m.* FROM unnest(CAST(:spelt AS integer[]), CAST(:patterns AS text[])) AS s (term, pattern),
         LATERAL (
-            SELECT id, shape, kind FROM entries WHERE channel_id = :channel AND long_words LIKE pattern {{earlier}}
+            SELECT id, shape, kind FROM entries WHERE channel_id = :channel AND long_words LIKE pattern $earlier
             LIMIT 50
         ) m WHERE term NOT IN (SELECT term FROM whole)
     ), spread AS MATERIALIZED (
@@ -47,19 +48,19 @@ _CANDIDATES = f"""
         UNION
         SELECT unnest(ARRAY[a.term, b.term]), m.* FROM common a JOIN common b ON a.term < b.term, LATERAL (
             SELECT id, shape, kind FROM entries WHERE terms @> ARRAY[a.term, b.term] AND channel_id + 0 = :channel
-            {{earlier}} LIMIT 150
+            $earlier LIMIT 150
         ) m
         UNION
         SELECT term, id, shape, kind FROM common, (
             (SELECT id, shape, kind, terms FROM entries WHERE channel_id = :channel AND EXISTS (TABLE common)
-               AND kind = 'message' {{earlier}} ORDER BY sent_at DESC LIMIT {COMMON})
+               AND kind = 'message' $earlier ORDER BY sent_at DESC LIMIT {COMMON})
             UNION ALL
             (SELECT id, shape, kind, terms FROM entries WHERE channel_id = :channel AND EXISTS (TABLE common)
-               AND kind = 'memory' {{earlier}} ORDER BY id DESC LIMIT {COMMON})
+               AND kind = 'memory' $earlier ORDER BY id DESC LIMIT {COMMON})
             UNION ALL
             (SELECT id, shape, kind, terms FROM entries
              WHERE terms @> ARRAY(TABLE common) AND (SELECT count(*) FROM common) > 2 AND channel_id + 0 = :channel
-             {{earlier}} LIMIT 150)
+             $earlier LIMIT 150)
         ) m WHERE term = ANY(m.terms)
     ), by_keyword AS (
         SELECT id, shape, sum(ln(1 + size.entries::float8 / spread.entries)) * (1 + (kind = 'memory')::int) AS score
@@ -71,7 +72,7 @@ _CANDIDATES = f"""
                (SELECT -(e.vector <#> (TABLE vector)) FROM embeddings e WHERE e.entry_id = near.entry_id) AS score
         FROM (
             SELECT entry_id FROM embeddings WHERE channel_id = :channel AND signs IS NOT NULL AND EXISTS (TABLE vector)
-            {{not_later}} ORDER BY signs <~> (SELECT binary_quantize(sought) FROM vector) LIMIT {BY_SIGNS}
+            $not_later ORDER BY signs <~> (SELECT binary_quantize(sought) FROM vector) LIMIT {BY_SIGNS}
         ) near OFFSET 0
     ), seeds AS (
         (SELECT id FROM (SELECT *, row_number() OVER (PARTITION BY shape ORDER BY score DESC, id DESC)
@@ -105,12 +106,12 @@ _CANDIDATES = f"""
                (SELECT array_agg(ARRAY[term, entries]) FROM spread) || ARRAY[ARRAY[0, (TABLE size)]] END AS spread
     FROM wanted, LATERAL (SELECT * FROM entries WHERE id = wanted.id OFFSET 0) m,
          LATERAL (SELECT * FROM people WHERE id = m.author_id OFFSET 0) p
-    WHERE m.terms IS NOT NULL AND m.id <> :asking {{earlier_entry}}
-"""
-CANDIDATES = text(_CANDIDATES.format(earlier="", not_later="", earlier_entry=""))
+    WHERE m.terms IS NOT NULL AND m.id <> :asking $earlier_entry
+""")
+CANDIDATES = text(_CANDIDATES.substitute(earlier="", not_later="", earlier_entry=""))
 # As the channel was when an entry came.
 CANDIDATES_BEFORE = text(
-    _CANDIDATES.format(
+    _CANDIDATES.substitute(
         earlier="AND (sent_at, id + 0) < (:before, :asking)",
         not_later="""AND entry_id NOT IN (
             SELECT id FROM entries WHERE channel_id = :channel AND kind = 'message'

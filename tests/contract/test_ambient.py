@@ -53,7 +53,8 @@ async def test_from_off_through_shadow_to_live(lounge, world, platform, model):
     assert await world.value("SELECT mode FROM ambient_channels") == "shadow"
     assert "is live" in await lounge.tell("yes", thread=asking)
 
-    assert await lounge.fate(asked := await lounge.ask()) == POSTED
+    asked = await lounge.ask()
+    assert await lounge.fate(asked) == POSTED
     [post] = platform.answers(asked)
     assert post.startswith(DRAFT)
     assert platform.link(lounge.fact) in post
@@ -124,7 +125,8 @@ async def test_the_judge_gets_one_call_and_needs_a_valid_citation(lounge, model)
         1,
     ):
         model.reply = reply
-        assert await lounge.fate(asked := await lounge.ask()) == ("judge", reason)
+        asked = await lounge.ask()
+        assert await lounge.fate(asked) == ("judge", reason)
         assert len(model.requests) == number
         await lounge.platform.delete(asked)
     assert lounge.platform.all_answers() == []

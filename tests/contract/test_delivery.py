@@ -162,3 +162,16 @@ async def test_a_model_that_stays_silent_posts_no_marker_but_a_plain_notice(worl
     [answer] = await world.ask(channel)
     assert "no usable answer" in answer
     assert "think" not in answer
+
+
+async def test_an_answer_that_is_withdrawn_while_it_is_being_resumed_is_written_again(world, platform, model, channel):
+    source = await platform.say(channel, "teh plan", "bob")
+    model.script("Old", "New")
+    platform.fail("post", "500")
+    platform.fail("history", looking := Hold(applied=True))
+    question = await platform.say(channel, "@hearth what is the plan?")
+    await looking.reached.wait()
+    await platform.edit(source, "the plan")
+    await until(lambda: world.sql("SELECT FROM inbox WHERE NOT answered"))
+    looking.release.set()
+    assert await world.answered(question) == ["New"]
