@@ -113,6 +113,8 @@ class Settings(EnvironmentSettings):
 
     ambient_wait_seconds: float = Field(default=120, ge=0, le=24 * 3600)
 
+    session_minutes: float = Field(default=60, gt=0, le=60 * 24 * 30)
+
     stale_hours: float = Field(default=24, ge=0.01, le=24 * 365)
     backfill_messages: int = Field(default=2000, ge=1)
 

@@ -29,6 +29,7 @@ from hearth.chat.tasks.desk import TaskDesk
 from hearth.chat.tasks.editing import Editor
 from hearth.concurrency import cancel, until_first_ends
 from hearth.documents.converter import Converter
+from hearth.dreaming.dreamer import Dreamer
 from hearth.errors import HearthError
 from hearth.events import Place
 from hearth.governance.bundle import Governance, open_governance
@@ -40,6 +41,7 @@ from hearth.memory.erasure import keep_applying_retention
 from hearth.memory.indexer import keep_embedding
 from hearth.memory.search import Search
 from hearth.plugins import platforms
+from hearth.resonance.closing import Closer
 from hearth.settings import Settings
 from hearth.storage import presence
 from hearth.storage.database import Database, DatabaseDown, open_database
@@ -83,6 +85,8 @@ class Parts:
     conduct: Conduct
     stepper: Stepper
     ambient: Means
+    closer: Closer
+    dreamer: Dreamer
 
 
 @asynccontextmanager
@@ -97,7 +101,7 @@ async def open_parts(settings: Settings, network: Network | None = None) -> Asyn
         stack.push_async_callback(toolbox.aclose)
         search = Search(database, embedder)
         answerer: Answerer = Quoter(search)
-        writer, task_agent, judge = None, None, None
+        calls, writer, task_agent, judge = None, None, None, None
         if settings.model:
             from hearth.agent.assistant import Assistant  # Pydantic AI takes a second to import
             from hearth.agent.gateway import open_calls
@@ -124,6 +128,8 @@ async def open_parts(settings: Settings, network: Network | None = None) -> Asyn
             conduct,
             stepper,
             Means(settings, governance, search, judge, conduct.passes),
+            Closer(governance, calls, settings, conduct.passes),
+            Dreamer(governance, calls, settings, conduct.passes),
         )
 
 
@@ -183,13 +189,20 @@ class Hearth:
         self.parts = parts
         self._pipelines = [Pipeline(parts, adapter) for adapter in adapters]
         self._failed: set[Pipeline] = set()
-        self._service = Service(parts.settings, parts.database, parts.stepper)
+        self._service = Service(parts.settings, parts.database, parts.stepper, parts.dreamer)
 
     async def run(self) -> None:
         """Serve until cancelled, until an adapter ends, or until every platform has failed."""
         database, audit = self.parts.database, self.parts.governance.audit
         upkeep = self.parts.summariser.run(), keep_applying_retention(database, audit), keep_extending(database, audit)
-        await until_first_ends(self._work(), self._service.run(), *upkeep, *map(self._listen, self._pipelines))
+        await until_first_ends(
+            self._work(),
+            self._service.run(),
+            self.parts.closer.run(),
+            self.parts.dreamer.keep_queueing(),
+            *upkeep,
+            *map(self._listen, self._pipelines),
+        )
 
     async def run_as_worker(self) -> None:
         chaining = keep_extending(self.parts.database, self.parts.governance.audit)
@@ -224,6 +237,8 @@ class Hearth:
 
     def _hear(self, what: str) -> None:
         self._service.hear(what)
+        if what == "sessions":
+            self.parts.closer.bell.ring()
         for pipeline in self._pipelines:
             bells = {
                 "inbox": pipeline.dispatcher.bell,
@@ -237,7 +252,7 @@ class Hearth:
         async def shift(owner: int) -> None:
             embedding = keep_embedding(self.parts.database, self.parts.embedder, owner)
             (budgets := self.parts.governance.budgets).answer_to(owner)
-            for what in ("tasks", "routines", "checklists"):  # it may have missed a change
+            for what in ("tasks", "routines", "dreams", "checklists"):  # it may have missed a change
                 self._hear(what)
             await until_first_ends(
                 embedding,

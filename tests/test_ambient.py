@@ -18,6 +18,7 @@ from hearth.ambient.room import MEMORY, Said
 from hearth.ambient.rules import Rules
 from hearth.ambient.settings import changes_for
 from hearth.errors import HearthError
+from tests.fakes.model import Fail
 from tests.lounge import DRAFT, FACT, QUESTION, verdict
 
 START = datetime(2027, 3, 26, tzinfo=UTC)
@@ -174,6 +175,10 @@ async def test_a_replay_asks_before_it_spends_and_keeps_nothing(hearth, history,
     [request] = model.requests
     assert "on Fridays" not in request.text
     assert await hearth.ok("export") == ""
+    model.reply = Fail(401)
+    await hearth.ok("import", "talk.jsonl")
+    code, out, _ = await hearth.run("ambient", "replay", "--channel", "eng", "--yes")
+    assert (code, "gave no verdict on 1 of 1" in out) == (1, True)
 
 
 async def test_a_stored_channel_is_replayed_with_its_own_settings(hearth, history, model):

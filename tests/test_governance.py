@@ -16,6 +16,8 @@ UPKEEP = (
     "UPDATE approvals",
     "UPDATE notices",
     "changes > 0",
+    "due_at <= ",
+    "INTO dreams",
     "FROM ambient_queue",
     "wake_at IS NOT NULL",
 )
@@ -43,9 +45,9 @@ async def test_the_statements_before_a_post_are_few(world, platform, channel):
         await world.ask(channel)
     finally:
         event.remove(Engine, "before_cursor_execute", note)
-    # Two for each copy of the mention; the claim, context, search and reservation; and five to commit.
+    # Two for each copy of the mention; the claim, context, search and reservation; and six to commit.
     # Policy's one query goes past SQLAlchemy, and is not counted.
-    assert 11 <= len(statements) <= 13
+    assert 12 <= len(statements) <= 14
 
 
 def test_each_promise_in_the_docs_names_a_test_that_exists():

@@ -20,7 +20,7 @@ from temporalio.worker import Replayer, UnsandboxedWorkflowRunner, Worker
 from hearth.settings import Settings
 from hearth.storage import programs
 from hearth.storage.embedded_temporal import EmbeddedTemporal
-from hearth_workers.workflows import ADVANCE, FIRE, WAKE, WORKFLOWS
+from hearth_workers.workflows import ADVANCE, DREAM, FIRE, WAKE, WORKFLOWS
 from tests.harness import until
 
 FOLDER = Path(__file__).with_name("histories")
@@ -64,6 +64,10 @@ async def record(name, client):
     async def fire(_):
         pass
 
+    @activity.defn(name=DREAM)
+    async def dream(_):
+        return steps.pop(0)
+
     async def save(handle):
         history = await handle.fetch_history()
         for event in history.events:
@@ -72,7 +76,7 @@ async def record(name, client):
         (FOLDER / f"{handle.id}.json").write_text(json.dumps(history.to_json_dict()) + "\n")
 
     options = {"workflow_runner": UnsandboxedWorkflowRunner(), "identity": "hearth", "build_id": name}
-    async with Worker(client, task_queue=name, workflows=WORKFLOWS, activities=[advance, fire], **options):
+    async with Worker(client, task_queue=name, workflows=WORKFLOWS, activities=[advance, fire, dream], **options):
         for story, told in STORIES.items():
             steps.extend(told)
             handle = await client.start_workflow("Task", 1, id=f"{name}-{story}", task_queue=name, start_signal=WAKE)
@@ -82,9 +86,11 @@ async def record(name, client):
                 await handle.signal(WAKE)
                 await handle.result()
             await save(handle)
-        handle = await client.start_workflow("Routine", 1, id=f"{name}-routine", task_queue=name)
-        await handle.result()
-        await save(handle)
+        steps.extend([True, True, False])
+        for kind in ("Routine", "Dream"):
+            handle = await client.start_workflow(kind, 1, id=f"{name}-{kind.lower()}", task_queue=name)
+            await handle.result()
+            await save(handle)
 
 
 async def main(name):

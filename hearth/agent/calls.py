@@ -3,10 +3,11 @@
 import asyncio
 import random
 from collections.abc import AsyncIterable, Awaitable, Callable, Sequence
-from typing import Any, TypeVar
+from functools import cache
+from typing import Any, TypeVar, cast
 
 import structlog
-from pydantic_ai import Agent, AgentRunResult, RunContext, UsageLimits
+from pydantic_ai import Agent, AgentRunResult, PromptedOutput, RunContext, UsageLimits
 from pydantic_ai import exceptions as errors
 from pydantic_ai.messages import AgentStreamEvent, PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta, UserContent
 from pydantic_ai.models import Model
@@ -67,6 +68,20 @@ class Calls:
                 **options,
             )
 
+    async def typed(
+        self, output: type[Output], instructions: str, prompt: str, meter: Meter, max_tokens: int
+    ) -> Output | None:
+        """One call, with no tool, so that any model can. None if the reply is not of that type. Raises ModelFailed."""
+        try:
+            result = await self.run(
+                _agent_for(cast(type, output)), prompt, meter, max_tokens, most_requests=1, instructions=instructions
+            )
+        except (errors.UsageLimitExceeded, errors.UnexpectedModelBehavior):
+            return None
+        except (errors.AgentRunError, TimeoutError) as error:
+            raise ModelFailed(error) from error
+        return cast(Output, result.output)
+
     async def probe(self, meter: Meter) -> None:
         """Ask for a few tokens. Raises ModelFailed if none come."""
         try:
@@ -75,6 +90,11 @@ class Calls:
             pass  # a reasoning model uses them up on thinking
         except (errors.AgentRunError, TimeoutError) as error:
             raise ModelFailed(error) from error
+
+
+@cache
+def _agent_for(output: Any) -> Agent[None, Any]:
+    return Agent(name="hearth", output_type=PromptedOutput(output))
 
 
 async def retrying(

@@ -3,6 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import Annotated
+
+from pydantic import BeforeValidator
 
 from hearth.memory.recall import Remembered
 
@@ -15,6 +18,19 @@ _WORD = re.compile(r"\w{5,}|\w*\d\w*")
 
 def labels_in(citation: str) -> list[int]:
     return [int(digits) for digits in re.findall(r"\d+", citation)]
+
+
+def _labels(written: object) -> object:
+    return labels_in(str(written)[:1000]) if isinstance(written, list | str | int) else written
+
+
+def _label(written: object) -> object:
+    return next(iter(labels_in(written[:20])), None) if isinstance(written, str) else written
+
+
+# In a typed reply, where a model may write 2, "m2" or "[m2]".
+Labels = Annotated[list[int], BeforeValidator(_labels)]
+Label = Annotated[int | None, BeforeValidator(_label)]
 
 
 class Sources:

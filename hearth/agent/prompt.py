@@ -57,6 +57,7 @@ class Question:
     files: list[SharedFile] = field(default_factory=list)
     elsewhere: Mapping[int, str] = field(default_factory=dict)  # the names of the other channels in its scope
     guidance: str = ""  # from the channel's admins
+    briefing: str = ""
     access: Access | None = None
     tools: ToolUse | None = None
     allows: Callable[[Kind], Awaitable[bool]] | None = None  # whether the asker may have such work scheduled
@@ -186,6 +187,7 @@ def write_prompt(question: Question, hits: list[Hit], transcript: Transcript, to
     if summary:
         transcript.sources.consult(summary)
     summarised = allowance.clip(summary.text, 0.4) if summary else ""
+    briefing = allowance.clip(question.briefing, 0.5)
     recent = allowance.take(reversed(question.around.recent), 1)
 
     recent_keys = {message.key for message in question.around.recent}
@@ -195,6 +197,7 @@ def write_prompt(question: Question, hits: list[Hit], transcript: Transcript, to
         [
             f"Channel: {_quote(question.channel_name)}\n\n",
             own_notes("your own summary of earlier talk", summarised),
+            own_notes("your own notes on how the work here has been going", briefing),
             transcript.section("older messages that may be relevant", older),
             transcript.section("recent talk in the channel", recent),
             transcript.section("this thread", in_thread),

@@ -18,7 +18,10 @@ COLUMNS = ", ".join(NAMES)
 
 GET = text(f"SELECT {COLUMNS} FROM ambient_channels WHERE channel_id = :channel")
 LOCK = text(f"{GET.text} FOR NO KEY UPDATE")
-MAKE = text("INSERT INTO ambient_channels (channel_id, zone) VALUES (:channel, :zone) ON CONFLICT DO NOTHING")
+MAKE = text("""
+    INSERT INTO ambient_channels AS a (channel_id, zone) VALUES (:channel, :zone)
+    ON CONFLICT (channel_id) DO UPDATE SET zone = :zone WHERE a.mode = 'off' AND a.zone = 'UTC' AND a.quiet_from IS NULL
+""")
 SET = {name: text(f"UPDATE ambient_channels SET {name} = :value WHERE channel_id = :channel") for name in NAMES}
 # A short mute does not cut a longer one short.
 MUTE = text("""
@@ -70,7 +73,7 @@ async def situation(
 
 
 async def change(transaction: Queries, scope: Scope, changes: dict[str, object], zone: str | None = None) -> None:
-    """`zone` is for a channel that has had no settings."""
+    """`zone` is for a channel that is off, and has none yet."""
     await transaction.run(MAKE, channel=scope.channel_id, zone=zone or "UTC")
     for name, value in changes.items():
         await transaction.run(SET[name], channel=scope.channel_id, value=value)

@@ -75,9 +75,14 @@ class Funnel:
     async def _attend(self, waiting: Waiting, owner: int) -> float:
         """Return the seconds until it needs another look."""
         channel = waiting.channel
-        if not self._is_current(channel):
-            return 2
         scope = await self._directory.scope(channel)
+        if not self._is_current(channel):  # it may never be again
+            async with self._database.transaction() as transaction:
+                for one in await queue.expire(
+                    transaction, scope.channel_id, checks.LATEST + self._settings.ambient_wait
+                ):
+                    await self._record(transaction, channel, one, Stop(Stage.HARD_GATES, "too late"))
+            return 2
         if waiting.has_new:
             await self.screen(channel, scope)
             return 0

@@ -45,6 +45,11 @@ PASS = text("""
     UPDATE ambient_queue SET score = :score, due_at = due_at + :wait
     WHERE entry_id = :key AND score IS NULL
 """)
+EXPIRE = text(f"""
+    WITH q AS (
+        DELETE FROM ambient_queue WHERE channel_id = :channel AND due_at < now() - CAST(:late AS interval) RETURNING *
+    ) {QUEUED}
+""")
 TAKE_NEW = text("DELETE FROM ambient_queue WHERE entry_id = ANY(:keys) AND score IS NULL RETURNING entry_id")
 TAKE_OWN = text("DELETE FROM ambient_queue WHERE entry_id = :key AND owner = :owner RETURNING 1")
 
@@ -80,6 +85,12 @@ async def claim(queries: Queries, channel_id: int, owner: int) -> Queued | None:
         (Queued(remembered_from(row), *row[-3:]) for row in await queries.run(CLAIM, channel=channel_id, owner=owner)),
         None,
     )
+
+
+async def expire(transaction: Queries, channel_id: int, late: timedelta) -> list[Queued]:
+    return [
+        Queued(remembered_from(row), *row[-3:]) for row in await transaction.run(EXPIRE, channel=channel_id, late=late)
+    ]
 
 
 async def let_wait(queries: Queries, key: int, score: float, wait: timedelta) -> None:

@@ -17,7 +17,8 @@ from hearth.memory.recall import Remembered
 from hearth.memory.search import Search
 from hearth.storage.database import Database
 
-LOOK_AHEAD = timedelta(days=1)  # for how people answered in the end
+SOON, LOOK_AHEAD = timedelta(minutes=30), timedelta(days=1)  # for how people answered in the end
+LAST_YEAR = 9000  # beyond which a date leaves no room for arithmetic
 MOST_AHEAD = 300  # messages
 
 
@@ -78,7 +79,7 @@ async def gather(
 
     async def consider(heard: talk.Heard) -> None:
         message = heard.message
-        if message.own or message.addressed:
+        if message.own or message.addressed or not 1000 < message.sent_at.year < LAST_YEAR:
             return
         found = talk.screen(heard, decided, opted_out=message.author_id in opted_out)
         if isinstance(found, Stop):
@@ -86,8 +87,8 @@ async def gather(
         elif talk.answered(message, takewhile(lambda one: one.message.sent_at <= message.sent_at + wait, ahead)):
             outcome = Outcome(message.sent_at, Stop(Stage.PEOPLE_FIRST, ANSWERED))
         elif (evidence := await evidence_for(search, scope, message, found)).is_enough:
-            later = takewhile(lambda one: one.message.sent_at <= message.sent_at + LOOK_AHEAD, ahead)
-            reply = next((one.message for one in later if talk.answered(message, [one])), None)
+            replies = (one.message for one in ahead if _seems_a_reply(one, message))
+            reply = await talk.reply_in_thread(database, scope, message) or next(replies, None)
             outcome = Outcome(message.sent_at, Case(message, evidence, opens=heard.opens), reply)
         else:
             outcome = Outcome(message.sent_at, Stop(Stage.EVIDENCE, "below the floor"))
@@ -96,10 +97,17 @@ async def gather(
 
     async for heard in heard_in(database, scope, since):
         ahead.append(heard)
-        while len(ahead) > MOST_AHEAD and heard.message.sent_at > ahead[0].message.sent_at + wait:
+        while len(ahead) > MOST_AHEAD and heard.message.sent_at - ahead[0].message.sent_at > wait:
             await consider(ahead.popleft())
     while ahead:
         await consider(ahead.popleft())
+
+
+def _seems_a_reply(later: talk.Heard, asked: Remembered) -> bool:
+    after = later.message.sent_at - asked.sent_at
+    if after <= SOON and later.message.author_id != asked.author_id:
+        return talk.answered(asked, [later])
+    return bool(after <= LOOK_AHEAD and later.turn and asked.author_id in later.turn.to)
 
 
 def simulate(histories: Iterable[History], wait: timedelta, threshold: float | None = None) -> Run:

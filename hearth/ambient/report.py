@@ -34,11 +34,12 @@ def lines_of(histories: Sequence[History], wait: timedelta) -> list[Line]:
             {"stage": stage, "reason": reason, "messages": count} for (stage, reason), count in run.stops.most_common()
         ],
         "posts": len(run.posted),
-        "thresholds": [
-            _at(threshold, simulate(histories, wait, threshold), days)
-            for threshold in (THRESHOLDS if judged else [None])
-        ],
+        "unjudged": sum(bool(one.judgement and one.judgement.relevance is None) for one in outcomes),
+        "thresholds": [_at(threshold, simulate(histories, wait, threshold), days) for threshold in THRESHOLDS],
     }
+    if not judged:  # a model that stayed silent would set off no cooldown, and so be asked about every one
+        everything = Run(judged=[outcome for history in histories for outcome, _ in history.cases], posted=run.posted)
+        summary["thresholds"] = [_at(None, everything, days)]
     posted = set(map(id, run.posted))
     cases = [
         _case(history, outcome, case, id(outcome) in posted) for history in histories for outcome, case in history.cases
@@ -94,6 +95,8 @@ def page(lines: list[Line], most: int) -> Iterator[str]:
     where = f"{quantity(total, 'messages')} in {quantity(summary['channels'], 'channels')}"
     when = f"{summary['first_day']} to {summary['last_day']} ({quantity(summary['days'], 'days')})"
     yield f"Replayed {where}, {when}. Nothing was posted."
+    if unjudged := summary["unjudged"]:
+        yield f"The model gave no verdict on {unjudged:,} of {len(cases):,}, so every figure below may be too low."
     yield _finding(summary, cases)
     yield "\nWhere messages stopped"
     stages = {
@@ -110,7 +113,7 @@ def page(lines: list[Line], most: int) -> Iterator[str]:
             ", ".join(f"{one['reason']} {one['messages']:,}" for one in stops),
         )
         yield f"  {title:<36}{count:>8,}{count / total:>7.1%}  {reasons}".rstrip()
-    ending = "Would have been posted" if summary["judged"] else "Would have gone to the judge"
+    ending = "Would have been posted" if summary["judged"] else "Left, if the judge agreed each time"
     yield f"  {ending:<36}{summary['posts']:>8,}{summary['posts'] / total:>7.1%}"
     yield from _thresholds(summary)
     shown = [one for one in cases if one["draft"] or not summary["judged"]]
@@ -128,14 +131,14 @@ def _finding(summary: Line, cases: list[Line]) -> str:
     posts, often = summary["posts"], _how_often(summary["posts"] / summary["days"])
     if not summary["judged"]:
         return (
-            f"No model judged it, so there are no drafts. A model would have been asked about {posts:,} ({often}), "
-            "and hearth would have posted on at most that many. It speaks only to questions and to plans, and "
-            f"{sum('?' in one['text'] for one in cases):,} of the {len(cases):,} with evidence have a question mark."
+            f"No model judged it, so there are no drafts. Memory had something for {len(cases):,}, of which "
+            f"{sum('?' in one['text'] for one in cases):,} have a question mark.\n"
+            f"hearth speaks only to questions and to plans, and would have posted at most {posts:,} ({often})."
         )
     alone = sum(one["would_post"] and not one["reply"] for one in cases)
     return (
         f"hearth would have spoken {quantity(posts, 'times')} ({often})."
-        + f" Nobody else answered {alone:,} of those within a day." * bool(posts)
+        + f" No reply from a person was seen to {alone:,} of those." * bool(posts)
     )
 
 
@@ -144,7 +147,7 @@ def _how_often(a_day: float) -> str:
 
 
 def _thresholds(summary: Line) -> Iterator[str]:
-    yield "\nA day, over all of these channels" + " (an estimate)" * (not summary["judged"])
+    yield "\nA day, over all of these channels" + " (estimated, and at most)" * (not summary["judged"])
     yield f"  {'Threshold':<11}{'Posts':>8}{'Model calls':>13}{'Tokens':>10}  Cost"
     for row in summary["thresholds"]:
         cost = "no known price" if row["usd_a_day"] is None else quantity(row["usd_a_day"], "usd")
@@ -164,7 +167,7 @@ def _story(case: Line) -> Iterator[str]:
         when = quantity(after, "minutes") if after < 120 else quantity(after / 60, "hours")
         yield f"  {reply['user']}, {when} later: {_short(reply['text'])}"
     else:
-        yield "  Nobody answered within a day."
+        yield "  No reply was seen."
 
 
 def quoted(entry: Line) -> str:

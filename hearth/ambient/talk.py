@@ -27,7 +27,12 @@ BEFORE = text(f"""
     {SAID} AND (m.sent_at, m.id) < (:at, :key) AND (m.thread IS NULL OR m.thread = m.external_id) AND NOT m.own
     ORDER BY m.sent_at DESC, m.id DESC LIMIT {MEMORY}
 """)
+REPLY = text(f"""
+    {SAID} AND coalesce(m.thread, '') = :thread AND m.sent_at > :at AND p.external_id <> :author AND NOT p.is_bot
+    ORDER BY m.sent_at, m.id LIMIT 1
+""")
 FROM = text(f"{SAID} AND (m.sent_at, m.id) >= (:at, :key) ORDER BY m.sent_at, m.id LIMIT {PAGE}")
+_SETTLED = re.compile(r"\b(?:never ?mind|nvm|found it|got it|figured (?:it )?out|solved|sorted)\b", re.IGNORECASE)
 _FILES = re.compile(r" ?\[file: [^\]\n]{1,255}\]")
 
 
@@ -89,6 +94,11 @@ async def page_from(queries: Queries, scope: Scope, start: Position) -> list[Rem
     return list(map(remembered_from, await queries.run(FROM, channel=scope.channel_id, at=start[0], key=start[1])))
 
 
+async def reply_in_thread(queries: Queries, scope: Scope, asked: Remembered) -> Remembered | None:
+    where = {"channel": scope.channel_id, "thread": asked.thread or asked.id, "at": asked.sent_at}
+    return next(map(remembered_from, await queries.run(REPLY, **where, author=asked.author_id)), None)
+
+
 async def decisions(queries: Queries, scope: Scope) -> list[Decision]:
     found = await memories.listed(queries, scope, category=Category.DECISION)
     ended = {older: one.entry.sent_at for one in found for link, older in one.links if link == Relation.SUPERSEDES}
@@ -117,6 +127,8 @@ def answered(asked: Remembered, later: Iterable[Heard]) -> bool:
         message = heard.message
         is_in_its_thread = message.thread == (asked.thread or asked.id)
         if is_in_its_thread and (message.own or message.addressed):
+            return True
+        if message.author_id == asked.author_id and (message.addressed or _SETTLED.search(message.text[:300])):
             return True
         if message.is_bot or message.own or message.author_id == asked.author_id:
             continue

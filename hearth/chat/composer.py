@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
 
 import structlog
@@ -26,6 +27,8 @@ from hearth.governance.meter import BudgetSpent
 from hearth.governance.policy import Denied
 from hearth.memory import recall
 from hearth.memory.recall import Remembered
+from hearth.memory.tracing import Tracer
+from hearth.resonance.briefing import SHORT, briefing
 from hearth.storage.database import DatabaseDown
 from hearth.tools import catalog
 from hearth.tools.toolbox import Step, Toolbox
@@ -102,10 +105,16 @@ class Composer:
         question, complete = await self._gather(duty)
         question = await self._equip(turn, question)
         question = question if resumed else replace(question, allows=partial(may_hand_off, turn))
+        brief = await briefing(self._database, duty.scope, datetime.now(UTC), SHORT) if duty.has_briefing else None
+        question = replace(question, briefing=str(brief)) if brief else question
         try:
             answer = await self._answerer.answer(question, turn.meter, show)
         except Handoff as handoff:
             return await self._desk.take_over(turn, handoff)
+        for entry in (
+            Tracer(brief.entries).sources_of(answer.markdown, [duty.question, *answer.sources]) if brief else []
+        ):
+            answer.sources.consult(entry)
         if resumed:
             answer.sources.consult(resumed)
         if answer.outcome == "held":

@@ -11,6 +11,7 @@ from hearth.governance.policy import Scope
 from hearth.memory.directory import CHANNEL_COLUMNS, LOCAL, channel_from
 from hearth.memory.guidance import FOR_THE_MODEL
 from hearth.memory.recall import ENTRY_COLUMNS, Remembered, remembered_from
+from hearth.resonance.briefing import HAS_BRIEFING
 from hearth.storage.database import Queries, Rows
 from hearth.storage.presence import OWNER_IS_GONE
 from hearth.tasks.records import MAY_STEER
@@ -50,7 +51,8 @@ CLAIM = text(f"""
         RETURNING message_id, attempts, answered, drafted, now() - received_at AS age
     )
     SELECT {ENTRY_COLUMNS}, m.deleted, attempts, answered, drafted, age, {HAS_GRANTS} AS has_grants,
-           {FOR_THE_MODEL} AS guidance, {MAY_STEER} AS may_steer, coalesce(m.edited_at, m.sent_at) AS said_at
+           {FOR_THE_MODEL} AS guidance, {MAY_STEER} AS may_steer, coalesce(m.edited_at, m.sent_at) AS said_at,
+           {HAS_BRIEFING} AS has_briefing
     FROM claimed JOIN entries m ON m.id = claimed.message_id JOIN people p ON p.id = m.author_id
 """)
 UNATTENDED = text(f"""
@@ -109,6 +111,7 @@ class Duty:
     guidance: str
     may_steer: bool  # a task is under way here
     said_at: datetime
+    has_briefing: bool
 
     @property
     def is_report(self) -> bool:
@@ -166,7 +169,18 @@ async def claim(queries: Queries, owner: int, scope: Scope, place: Place) -> Dut
         question = remembered_from(row)
         titled = Place(place.channel, place.thread, question.text)
         state = row.deleted, row.attempts, row.answered, row.drafted, row.age
-        return Duty(owner, scope, titled, question, *state, row.has_grants, row.guidance, row.may_steer, row.said_at)
+        return Duty(
+            owner,
+            scope,
+            titled,
+            question,
+            *state,
+            row.has_grants,
+            row.guidance,
+            row.may_steer,
+            row.said_at,
+            row.has_briefing,
+        )
     return None
 
 

@@ -103,6 +103,9 @@ class Reader:
                 messages = page.messages if since else page.messages[:wanted]
                 await self._save(scope, messages)
                 found.mentions += [one for one in messages if duties.is_owed(one, self._settings.stale_after)]
+                for one in (one for one in messages if since and one.addressed and one.sent_at >= since):
+                    async with self._database.transaction() as transaction:  # a mute does not go stale
+                        await muting.heed(transaction, self._governance, scope, one)
                 found.threads |= page.threads
                 present.update(page.ids)
                 if wanted is not None:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import structlog
 
@@ -22,9 +23,10 @@ from hearth.errors import HearthError
 from hearth.governance import notices
 from hearth.governance.access import Access
 from hearth.governance.bundle import Governance
-from hearth.memory import recall
+from hearth.memory import recall, vitality
 from hearth.memory.directory import LOCAL, Directory
 from hearth.memory.recall import Remembered
+from hearth.resonance import sessions
 from hearth.settings import Settings
 from hearth.storage.database import Queries
 
@@ -34,6 +36,8 @@ MOST_REWRITES = 5  # a question that crashes hearth must not do so forever
 REWRITES_FOR_EDITS = 2
 # For the audit log, by outcome. An outcome with a dot in it is an action of its own.
 ACTIONS = {"denied": "refusal", "over_budget": "refusal", "held": "approval.request"}
+# How much each adds to a session. A task is one by itself.
+TURNS = {"answered": 1, "task.result": sessions.WORTH_A_CALL, "task.limit": sessions.WORTH_A_CALL}
 
 
 class Responder:
@@ -76,7 +80,10 @@ class Responder:
             if duty.resumed and duty.age > (duties.REPORT_LASTS if duty.is_report else self._settings.stale_after):
                 await self._delivery.give_up(duty, strays, "It could not be delivered before it went stale.")
                 return
-            if duty.answered and duty.is_unasked and not strays.post and await duties.withdraw(self._database, duty):
+            if duty.is_unasked and strays.post:  # it went out, whatever the gates would say now
+                await self._delivery.deliver(duty, await outbox.unsent(self._database, duty) or [Part(1, "")], strays)
+                return
+            if duty.answered and duty.is_unasked and await duties.withdraw(self._database, duty):
                 raise Withdrawn  # the moment may have passed
             parts = await outbox.unsent(self._database, duty) if duty.answered else await self._answer(duty, strays)
             sign.stop()
@@ -142,9 +149,17 @@ class Responder:
                 await outbox.add(transaction, duty, parts)
                 for effect in filter(None, [answer.effect, *turn.effects]):
                     await effect(transaction)
+                await self._note_use(transaction, duty, answer, shown.cited)
             await self._record(transaction, turn, answer, shown.cited, stands=parts is not None)
             await turn.meter.settle(transaction)
         return parts
+
+    async def _note_use(self, transaction: Queries, duty: Duty, answer: Answer, cited: list[Remembered]) -> None:
+        if answer.outcome in ("answered", "quoted", "task.result", "ambient.decide"):
+            await vitality.use(transaction, cited, datetime.now(UTC))
+        if turns := TURNS.get(answer.outcome):
+            thread, quiet = duty.place.thread or "", timedelta(minutes=self._settings.session_minutes)
+            await sessions.start(transaction, duty.scope, thread, duty.question.sent_at, quiet, turns=turns, used=cited)
 
     async def _is_for_the_thread(self, transaction: Queries, duty: Duty, answer: Answer) -> bool:
         """If it is for the asker alone, this sends it to them."""

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from hearth.cli import ambient, governing, memory, tasking
+from hearth.cli import ambient, governing, memory, resonance, tasking
 from hearth.cli.options import AsJson, Format, Output, Yes, export_format
 from hearth.errors import HearthError
 from hearth.plugins import platforms
@@ -22,6 +22,7 @@ app = typer.Typer(
 
 app.add_typer(memory.commands, name="memory")
 app.add_typer(ambient.commands, name="ambient")
+app.add_typer(resonance.commands, name="resonance")
 for _name, _group in (governing.GROUPS | tasking.GROUPS).items():
     app.add_typer(_group, name=_name)
 
@@ -102,6 +103,18 @@ def export(
     from hearth.cli import transfer
 
     transfer.export(channel, export_format(form, output, as_json) == "csv", output)
+
+
+@app.command()
+def dream(
+    channel: Annotated[str | None, typer.Option(help="Only this channel.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="Read further back, such as 90d.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Consolidate memory now, within its budget. Exits 1 if it stopped early; the next run carries on."""
+    from hearth.cli import tending
+
+    tending.dream(channel, since, as_json)
 
 
 @app.command()

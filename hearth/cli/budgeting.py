@@ -30,14 +30,16 @@ class Target:
     workspace: str | None = None
     each: str | None = None
     ambient: bool = False
+    dream: bool = False
 
     async def account(self, database: Database) -> tuple[str | None, Channel | None]:
-        named = [one for one in (self.person, self.workspace, self.each, self.channel or self.ambient) if one]
-        if len(named) > 1 or "" in (self.person, self.workspace, self.channel):
+        job = "ambient" if self.ambient else "dream" if self.dream else None
+        named = [one for one in (self.person, self.workspace, self.each, self.channel or job) if one]
+        if len(named) > 1 or (self.ambient and self.dream) or "" in (self.person, self.workspace, self.channel):
             raise HearthError("A limit is on one thing.", "Give one of --channel, --person, --workspace and --each.")
         if self.channel:
             channel, scope = await channel_called(database, self.channel)
-            return f"{'ambient' if self.ambient else 'channel'}:{scope.channel_id}", channel
+            return f"{job or 'channel'}:{scope.channel_id}", channel
         if self.person:
             return tuples.person(await person_called(database, self.person)), None
         if self.workspace:
@@ -47,7 +49,7 @@ class Target:
                     f"There is no workspace {self.workspace}.", f"hearth knows: {', '.join(known) or 'none'}."
                 )
             return f"workspace:{known[self.workspace]}", None
-        return (f"{self.each or 'ambient'}:*" if named else None), None
+        return (f"{self.each or job}:*" if named else None), None
 
 
 def set_limits(target: Target, written: Amounts) -> None:

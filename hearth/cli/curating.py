@@ -52,19 +52,23 @@ def _tidy(tags: list[str]) -> tuple[str, ...]:
     )
 
 
-async def _existing(database: Database, scope: Scope, ids: list[str]) -> list[Remembered]:
+async def existing(database: Database, scope: Scope, ids: list[str]) -> list[Remembered]:
     found = await recall.by_id(database, scope, ids)
     if missing := set(ids) - {entry.id for entry in found}:
         raise HearthError(f"This channel has nothing with the id {min(missing)}.", "`hearth memory search` shows ids.")
     return found
 
 
-def list_memories(channel: str, category: Category | None, tags: list[str], limit: int, as_json: bool) -> None:
+def list_memories(
+    channel: str, category: Category | None, tags: list[str], limit: int, archived: bool, as_json: bool
+) -> None:
     async def job(governance: Governance, _: Settings) -> None:
         database = governance.database
         _channel, scope = await Directory(database).one_for_operator(channel)
-        summaries = [] if category or tags else await recall.by_id(database, scope, [recall.SUMMARY_ID])
-        found = await memories.listed(database, scope, category=category, tags=_tidy(tags), limit=limit)
+        summaries = [] if category or tags or archived else await recall.by_id(database, scope, [recall.SUMMARY_ID])
+        found = await memories.listed(
+            database, scope, category=category, tags=_tidy(tags), limit=limit, archived=archived
+        )
         for memory in [*(memories.Memory(summary, [], [], False) for summary in summaries), *found]:
             _show(memory, as_json)
         if not (found or summaries):
@@ -97,7 +101,7 @@ def add(channel: str, change: Change, sources: list[str], as_json: bool) -> None
                 await Directory(database, importing=True).scope(local_channel(channel)),
             )
             say(f"There was no channel {channel}, so this starts a local one.", aside=True)
-        origins = await _existing(database, scope, sources)
+        origins = await existing(database, scope, sources)
         entry = Entry(
             memories.id_for(uuid.uuid4().hex),
             OPERATOR,
@@ -125,7 +129,7 @@ def edit(channel: str, memory_id: str, change: Change, unlinks: list[str], as_js
     async def job(governance: Governance, _: Settings) -> None:
         database = governance.database
         found, scope = await Directory(database).one_for_operator(channel)
-        [old] = await _existing(database, scope, [memory_id])
+        [old] = await existing(database, scope, [memory_id])
         if old.kind != "memory":
             raise HearthError(f"{memory_id} is a {old.kind}, and only a memory can be edited.", "It can be forgotten.")
         entry = Entry(
@@ -154,7 +158,7 @@ async def _save(
     as_json: bool,
 ) -> None:
     database = governance.database
-    await _existing(database, scope, [*(target for _, target in links), *unlinks])
+    await existing(database, scope, [*(target for _, target in links), *unlinks])
     prepared = await store.prepare(Directory(database), scope, [entry])
     async with database.transaction() as transaction:
         for old in await recall.by_id(transaction, scope, [entry.id]):
@@ -166,7 +170,7 @@ async def _save(
         for relation, target in links:
             await memories.link(transaction, scope, entry.id, relation, target)
         await governance.audit.record(transaction, action, channel, OPERATOR.id, entry.id)
-    for memory in await memories.listed(database, scope, only=entry.id):
+    for memory in await memories.listed(database, scope, only=entry.id, archived=None):
         _show(memory, as_json)
 
 
@@ -174,7 +178,7 @@ def forget(channel: str, ids: list[str], as_json: bool) -> None:
     async def job(governance: Governance, _: Settings) -> None:
         database = governance.database
         found, scope = await Directory(database).one_for_operator(channel)
-        keys = [entry.key for entry in await _existing(database, scope, ids)]
+        keys = [entry.key for entry in await existing(database, scope, ids)]
         async with database.transaction() as transaction:
             gone = await erasure.forget(transaction, scope, keys)
             await governance.audit.record(transaction, "memory.forget", found, OPERATOR.id, None, entries=gone)

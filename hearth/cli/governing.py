@@ -80,6 +80,7 @@ def set_limits(
         Literal["channel", "person", "task"] | None, typer.Option(help="For every one with no limit of its own.")
     ] = None,
     ambient: Annotated[bool, typer.Option("--ambient", help="For ambient mode in each channel, or in one.")] = False,
+    dream: Annotated[bool, typer.Option("--dream", help="Limit consolidation, in each channel or one.")] = False,
     daily_tokens: Amount = None,
     monthly_tokens: Amount = None,
     daily_usd: Amount = None,
@@ -91,7 +92,7 @@ def set_limits(
 
     amounts: budgeting.Amounts = {("day", "tokens"): daily_tokens, ("month", "tokens"): monthly_tokens}
     amounts |= {("day", "usd"): daily_usd, ("month", "usd"): monthly_usd, ("minute", "questions"): per_minute}
-    budgeting.set_limits(budgeting.Target(channel, person, workspace, each, ambient), amounts)
+    budgeting.set_limits(budgeting.Target(channel, person, workspace, each, ambient, dream), amounts)
 
 
 @budget.command("show")

@@ -40,12 +40,13 @@ def list_(
     category: Kind = None,
     tags: Tags = None,
     limit: Annotated[int, typer.Option(min=1, max=10**6)] = 1000,
+    archived: Annotated[bool, typer.Option("--archived", help="Those that have been archived instead.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """List a channel's summary and saved memories, newest first."""
     from hearth.cli import curating
 
-    curating.list_memories(channel, category, tags or [], limit, as_json)
+    curating.list_memories(channel, category, tags or [], limit, archived, as_json)
 
 
 @commands.command()
@@ -91,6 +92,29 @@ def forget(
     from hearth.cli import curating
 
     curating.forget(channel, ids, as_json)
+
+
+@commands.command()
+def review(
+    channel: InChannel,
+    every: Annotated[bool, typer.Option("--all", help="Active and fading ones too.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """List the memories that have lain idle for long, the least lively first."""
+    from hearth.cli import tending
+
+    tending.review(channel, every, as_json)
+
+
+@commands.command("keep", help="Make memories active again.")
+@commands.command("archive", help="Take memories out of search, until they are restored.")
+@commands.command("restore", help="Bring archived memories back.")
+def shelve(
+    context: typer.Context, ids: Annotated[list[str], typer.Argument(metavar="ID...")], channel: InChannel
+) -> None:
+    from hearth.cli import tending
+
+    tending.shelve(channel, ids, context.info_name or "")
 
 
 @commands.command()

@@ -97,6 +97,12 @@ def replay(asked: Asked, yes: bool, most_shown: int) -> None:
             database, embedder = governance.database, embedder_for(settings, governance.budgets)
             if asked.path:
                 database, embedder = await stack.enter_async_context(_scratch(asked.path, settings, line, problems))
+            elif not settings.embedding_model.startswith(LOCAL_PREFIX):
+                say(
+                    f"Each candidate would be embedded by {settings.embedding_model}, which costs a little.", aside=True
+                )
+                if not _may_spend(yes):
+                    raise typer.Exit(1)
             await embedder.load()
             histories = await _gather(asked, governance, settings, database, Search(database, embedder), line)
         line.clear()
@@ -104,6 +110,7 @@ def replay(asked: Asked, yes: bool, most_shown: int) -> None:
             await _judge(governance, settings, histories, line, stored=asked.path is None)
             line.clear()
         lines = report.lines_of(histories, settings.ambient_wait)
+        problems.extend(["unjudged"] * bool(lines[0]["unjudged"]))
         for one in lines if asked.as_json else report.page(lines, most_shown):
             say(one) if isinstance(one, str) else say_json(one)
 
@@ -221,7 +228,7 @@ async def _judge(
     async with open_calls(settings) as calls:
         await asyncio.gather(*(work(Judge(calls, settings)) for _ in range(AT_ONCE)))
     for _, outcome, _ in waiting:
-        outcome.judgement = Judgement(fault="not judged")
+        outcome.judgement, outcome.tokens, outcome.cost = Judgement(fault="not judged"), 0, 0
     if failures:
         line.clear()
         say(f"hearth: {len(waiting) + len(failures):,} could not be judged: {failures[-1]}", aside=True)

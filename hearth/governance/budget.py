@@ -61,6 +61,10 @@ class Budgets:
                 self._charged |= dict.fromkeys(meter.accounts, scope.channel_id)
                 self._stopping |= {meter.stopped_by.key} if meter.stopped_by else set()
 
+    @property
+    def owner(self) -> int | None:
+        return self._till.owner
+
     def answer_to(self, owner: int) -> None:
         """If this process's presence ends, its open reservations are charged in full."""
         self._till.owner = owner

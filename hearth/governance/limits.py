@@ -1,7 +1,7 @@
 """Limits on spending, the prices that money limits need, and where each account stands.
 
-An account is `workspace:ID`, `channel:ID`, `person:ID`, `task:ID` or `ambient:CHANNEL`. A limit on `KIND:*` holds for
-each account of that kind that has none of its own.
+An account is `workspace:ID`, `channel:ID`, `person:ID`, `task:ID`, `ambient:CHANNEL` or `dream:CHANNEL`. A limit on
+`KIND:*` holds for each account of that kind that has none of its own.
 """
 
 import re
@@ -111,7 +111,11 @@ def today() -> date:
 
 async def names(queries: Queries, accounts: Iterable[str]) -> list[str]:
     """As people would say them."""
-    general = [re.sub(r"(\w+):\*", r"each \1", one.replace("ambient:", "ambient mode in channel:")) for one in accounts]
+    named = (
+        one.replace("ambient:", "ambient mode in channel:").replace("dream:", "consolidation in channel:")
+        for one in accounts
+    )
+    general = [re.sub(r"(\w+):\*", r"each \1", one) for one in named]
     return await grants.in_words(queries, general)
 
 

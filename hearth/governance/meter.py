@@ -28,6 +28,7 @@ WHOSE = {
     "person": "your",
     "task": "this task's",
     "ambient": "ambient mode's",
+    "dream": "consolidation's",
 }
 
 RESERVE = text("""

@@ -106,7 +106,7 @@ _CANDIDATES = Template(f"""
                (SELECT array_agg(ARRAY[term, entries]) FROM spread) || ARRAY[ARRAY[0, (TABLE size)]] END AS spread
     FROM wanted, LATERAL (SELECT * FROM entries WHERE id = wanted.id OFFSET 0) m,
          LATERAL (SELECT * FROM people WHERE id = m.author_id OFFSET 0) p
-    WHERE m.terms IS NOT NULL AND m.id <> :asking $earlier_entry
+    WHERE m.terms IS NOT NULL AND NOT m.archived AND m.id <> :asking $earlier_entry
 """)
 CANDIDATES = text(_CANDIDATES.substitute(earlier="", not_later="", earlier_entry=""))
 # As the channel was when an entry came.

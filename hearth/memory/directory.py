@@ -132,6 +132,9 @@ class Directory:
     async def by_key(self, keys: Iterable[int]) -> dict[int, Channel]:
         return {row.id: channel_from(row) for row in await self._database.run(BY_KEY, keys=list(keys))}
 
+    async def with_key(self, key: int) -> tuple[Channel, Scope]:
+        return _with_scope((await self._database.run(BY_KEY, keys=[key]))[0])
+
     async def beside(self, scope: Scope) -> dict[int, Channel]:
         """The channels of its workspace, without direct messages."""
         return {

@@ -21,16 +21,17 @@ LIST = text(f"""
            ARRAY(SELECT external_id FROM entries WHERE id = ANY(m.sources)) AS sources,
            ARRAY(SELECT ARRAY[relation, (SELECT external_id FROM entries WHERE id = to_id)]
                  FROM links WHERE from_id = m.id ORDER BY 1) AS links,
-           EXISTS (SELECT FROM links WHERE to_id = m.id AND relation = 'supersedes') AS superseded
+           EXISTS (SELECT FROM links WHERE to_id = m.id AND relation = 'supersedes') AS superseded,
+           m.archived, m.detail
     FROM entries m JOIN people p ON p.id = m.author_id
     WHERE m.channel_id = :channel AND m.kind = 'memory' AND NOT m.deleted
       AND (CAST(:category AS text) IS NULL OR m.title = :category) AND m.tags @> :tags
-      AND (CAST(:only AS text) IS NULL OR m.external_id = :only)
+      AND (CAST(:only AS text) IS NULL OR m.external_id = :only) AND m.archived = coalesce(:archived, m.archived)
     ORDER BY m.id DESC LIMIT :limit
 """)
 LINK = text("""
     INSERT INTO links SELECT a.id, :relation, b.id FROM entries a, entries b
-    WHERE a.channel_id = :channel AND a.external_id = :origin AND a.kind = 'memory' AND NOT a.deleted
+    WHERE a.channel_id = :channel AND a.external_id = :origin AND a.kind IN ('memory', 'session') AND NOT a.deleted
       AND b.channel_id = :channel AND b.external_id = :target AND NOT b.deleted AND a.id <> b.id
     ON CONFLICT DO NOTHING
 """)
@@ -45,7 +46,8 @@ SUCCESSORS = text(f"""
         UNION
         SELECT old, from_id FROM newer JOIN links ON to_id = new AND relation = 'supersedes'
     )
-    SELECT current.*, old FROM newer, LATERAL ({ENTRIES} WHERE m.id = new AND m.channel_id = ANY(:channels)) current
+    SELECT current.*, old FROM newer, LATERAL (
+        {ENTRIES} WHERE m.id = new AND m.channel_id = ANY(:channels) AND NOT m.archived) current
     WHERE NOT EXISTS (SELECT FROM links WHERE to_id = new AND relation = 'supersedes') ORDER BY new
 """)
 
@@ -64,6 +66,8 @@ class Memory:
     sources: list[str]
     links: list[tuple[str, str]]  # relation and id
     superseded: bool
+    archived: bool = False
+    detail: dict[str, str] | None = None  # of a summary of a topic, or of a reflection
 
 
 def id_for(seed: str) -> str:
@@ -86,10 +90,18 @@ async def listed(
     tags: Iterable[str] = (),
     only: str | None = None,
     limit: int = 1000,
+    archived: bool | None = False,
 ) -> list[Memory]:
-    """Newest first."""
-    rows = await queries.run(LIST, channel=scope.channel_id, category=category, tags=list(tags), only=only, limit=limit)
-    return [Memory(remembered_from(row), row.sources, [(a, b) for a, b in row.links], row.superseded) for row in rows]
+    """Newest first. With `archived` None, it makes no difference."""
+    rows = await queries.run(
+        LIST, channel=scope.channel_id, category=category, tags=list(tags), only=only, limit=limit, archived=archived
+    )
+    return [
+        Memory(
+            remembered_from(row), row.sources, [(a, b) for a, b in row.links], row.superseded, row.archived, row.detail
+        )
+        for row in rows
+    ]
 
 
 async def link(queries: Queries, scope: Scope, origin: str, relation: Relation, target: str) -> None:

@@ -1,7 +1,7 @@
 """Writes entries, their edits and their deletions. Triggers withdraw whatever was derived from a changed one."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
 
@@ -20,12 +20,13 @@ from hearth.storage.database import Queries, Rows
 SAVE = text("""
     INSERT INTO entries AS m (
         channel_id, external_id, kind, thread, author_id, text, title, tags, files, sources, origin, addressed, own,
-        live, sent_at, edited_at, terms, shape, traits, long_words
+        live, sent_at, edited_at, terms, shape, traits, long_words, detail, resonance, archived
     )
     SELECT :channel, given.* FROM json_to_recordset(:rows) AS given (
         id text, kind text, thread text, author bigint, text text, title text, tags text[], files jsonb,
         sources bigint[], origin text[], addressed boolean, own boolean, live boolean, sent_at timestamptz,
-        edited_at timestamptz, terms integer[], shape integer, traits smallint, long_words text
+        edited_at timestamptz, terms integer[], shape integer, traits smallint, long_words text, detail jsonb,
+        resonance vector, archived boolean
     )
     WHERE sent_at > coalesce((SELECT forgotten_until FROM people WHERE id = given.author), '-infinity')
       AND (kind = 'memory' OR NOT EXISTS (SELECT FROM channels WHERE id = :channel AND sent_at < now() - retention))
@@ -71,6 +72,9 @@ class Entry:
     own: bool = False
     live: bool = False
     is_evidence: bool = True  # not hearth's own words, nor a command to it
+    detail: Mapping[str, object] | None = None
+    resonance: tuple[float, ...] | None = None
+    archived: bool = False
 
 
 async def prepare(directory: Directory, scope: Scope, entries: Iterable[Entry]) -> str:
@@ -102,9 +106,12 @@ def _row(scope: Scope, entry: Entry, author: int) -> dict[str, object]:
         "addressed": entry.addressed,
         "own": entry.own,
         "live": entry.live,
+        "archived": entry.archived,
         "sent_at": entry.sent_at.isoformat(),
         "edited_at": entry.edited_at and entry.edited_at.isoformat(),
     }
+    if entry.detail:
+        row |= {"detail": entry.detail, "resonance": entry.resonance}
     if body and entry.is_evidence and not entry.own:
         found = terms.index(
             scope.channel_id, " ".join([body, title or "", *tags]), entry.author.name or "", entry.sent_at

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import text
 
+from hearth.events import Person
 from hearth.governance.policy import Scope
 from hearth.memory.recall import ENTRIES, SUMMARY_ID, Remembered, changed_since_read, remembered_from
 from hearth.memory.text import redacted
@@ -13,6 +14,7 @@ from hearth.storage.database import Queries
 LEAST_NEW = 50
 MOST_NEW = 200
 HEARTH_ID = "hearth:self"  # the author of what hearth derives
+HEARTH = Person(HEARTH_ID, "hearth", is_bot=True)
 
 IS_TALK = "m.channel_id = :channel AND m.kind = 'message' AND m.terms IS NOT NULL"
 UNCOVERED = text(f"""

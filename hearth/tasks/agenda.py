@@ -17,7 +17,8 @@ NAME = text("""
 """)
 ANY_WORK = text("""
     (SELECT 1 FROM tasks WHERE wake_at IS NOT NULL LIMIT 1) UNION ALL
-    (SELECT 1 FROM routines WHERE sync_at IS NOT NULL LIMIT 1)
+    (SELECT 1 FROM routines WHERE sync_at IS NOT NULL LIMIT 1) UNION ALL
+    (SELECT 1 FROM dreams WHERE wake_at IS NOT NULL LIMIT 1)
 """)
 RETELL_TASKS = text("UPDATE tasks SET wake_at = now() WHERE state = 'running' AND wake_at IS NOT NULL")
 RETELL_ROUTINES = text("UPDATE routines SET sync_at = now() WHERE state = 'active'")
@@ -39,8 +40,11 @@ SYNCED = text(f"""
     UPDATE routines SET sync_at = CASE state WHEN 'active' THEN greatest(next_at, now()) + {OVERDUE} END
     WHERE id = :id AND sync_at = :taken_as
 """)
-NEXT_TASK = text("SELECT extract(epoch FROM min(wake_at) - now()) FROM tasks WHERE wake_at IS NOT NULL")
-NEXT_ROUTINE = text("SELECT extract(epoch FROM min(sync_at) - now()) FROM routines WHERE sync_at IS NOT NULL")
+TAKE_DREAMS = text(f"UPDATE dreams SET wake_at = now() + {WATCHDOG} WHERE wake_at <= now() RETURNING channel_id")
+NEXT = {
+    table: text(f"SELECT extract(epoch FROM min({column}) - now()) FROM {table} WHERE {column} IS NOT NULL")
+    for table, column in [("tasks", "wake_at"), ("routines", "sync_at"), ("dreams", "wake_at")]
+}
 LONGEST_SLEEP = 30  # seconds
 
 
@@ -66,10 +70,14 @@ async def routines_to_sync(queries: Queries) -> list[Routine]:
     return list(map(Routine.of, await queries.run(TAKE_ROUTINES)))
 
 
+async def channels_to_consolidate(queries: Queries) -> list[int]:
+    return [row.channel_id for row in await queries.run(TAKE_DREAMS)]
+
+
 async def synced(queries: Queries, routine: Routine) -> None:
     await queries.run(SYNCED, id=routine.id, taken_as=routine.sync_at)
 
 
-async def seconds_to_next(queries: Queries, *, of_tasks: bool) -> float:
-    [[seconds]] = await queries.run(NEXT_TASK if of_tasks else NEXT_ROUTINE)
+async def seconds_to_next(queries: Queries, table: str) -> float:
+    [[seconds]] = await queries.run(NEXT[table])
     return LONGEST_SLEEP if seconds is None else min(max(float(seconds), 0.05), LONGEST_SLEEP)

@@ -9,7 +9,9 @@ from sqlalchemy import text
 
 from hearth.events import Channel
 from hearth.governance.policy import Scope
+from hearth.memory import axes
 from hearth.storage.database import Database
+from hearth.transfer.records import title_field
 
 Line = dict[str, Any]
 CSV_COLUMNS = (
@@ -30,7 +32,7 @@ CSV_COLUMNS = (
 # In the order stored, so that sources come before what was derived from them. Tombstones go too, so that what was
 # forgotten stays forgotten. What drew on another channel is left out: it could not be erased with its source there.
 PAGE = text("""
-    SELECT m.*, p.external_id AS "user", p.name, p.is_bot,
+    SELECT m.*, CAST(m.resonance AS text) AS scores, p.external_id AS "user", p.name, p.is_bot,
            ARRAY(SELECT external_id FROM entries WHERE id = ANY(m.sources) AND channel_id + 0 = :channel ORDER BY id)
                AS source_ids,
            (SELECT max(edited_at) FROM entries WHERE id = ANY(m.sources)) AS sources_edited,
@@ -58,7 +60,7 @@ def _line(row: Any) -> Line | None:
         return None
     if row.deleted:
         return None if row.kind == "summary" else {"ts": row.sent_at.isoformat(), "deleted": True}
-    if row.own and row.kind == "message" and len(row.source_ids) < len(row.sources or ()):
+    if row.kind != "memory" and len(row.source_ids) < len(row.sources or ()):
         return None
     return {
         "user": row.user,
@@ -69,7 +71,10 @@ def _line(row: Any) -> Line | None:
         "name": row.name,
         "kind": row.kind,
         "edited": row.edited_at and row.edited_at.isoformat(),
-        "category" if row.kind == "memory" else "file": row.title,
+        title_field(row.kind): row.title,
+        "detail": row.detail,
+        "resonance": row.scores and axes.named(json.loads(row.scores)),
+        "archived": row.archived,
         "tags": row.tags,
         "files": row.files,
         "sources": row.source_ids,

@@ -11,15 +11,18 @@ from typing import Any
 
 from hearth.archive import MALFORMED, READ_ERRORS, Archive, BadRecord, cause_of
 from hearth.chat.commands.grammar import tells_nothing
+from hearth.errors import HearthError
 from hearth.events import Channel, File, Person
+from hearth.memory import axes
 from hearth.memory.directory import LOCAL, local_channel
 from hearth.memory.store import Entry
-from hearth.memory.text import LONGEST_TEXT
+from hearth.memory.text import LONGEST_TEXT, redacted
 from hearth.vocabulary import Category, Relation
 
 LONGEST_LINE = 2**20  # bytes
 LONGEST_ID = 200
-KINDS = ("message", "document", "passage", "memory", "summary")
+RECORDS = ("session", "inquiry", "tension", "loop", "remark")
+KINDS = ("message", "document", "passage", "memory", "summary", *RECORDS)
 TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False, "none": False}
 
 
@@ -90,7 +93,9 @@ def record_of(given: object) -> Record:
         kind,
         thread=_id(line, "thread") if line.get("thread", "") != "" else None,
         edited_at=_moment(line, "edited") if line.get("edited") else None,
-        title=Category(line.get("category", "note")) if kind == "memory" else str(line.get("file", "")) or None,
+        title=Category(line.get("category", "note"))
+        if kind == "memory"
+        else str(line.get(title_field(kind), "")) or None,
         tags=tuple(map(str, _list(line, "tags"))),
         files=tuple(
             File(_id(file, "id"), str(file["name"]), str(file["media_type"]), int(file["size"]), str(file["url"]))
@@ -99,7 +104,10 @@ def record_of(given: object) -> Record:
         origin=_origin(line["origin"]) if "origin" in line else None,
         addressed=addressed,
         own=own,
-        is_evidence=not (addressed and tells_nothing(text)),
+        is_evidence=not (kind in RECORDS or (addressed and tells_nothing(text))),
+        detail=_detail(line) if kind in (*RECORDS, "memory") else None,
+        resonance=_resonance(line) if kind == "session" else None,
+        archived=kind == "memory" and _truth(line, "archived"),
     )
     return Record(
         _channel(line),
@@ -110,6 +118,28 @@ def record_of(given: object) -> Record:
         min(int(line["retention_days"]), 100_000) if line.get("retention_days", 0) > 0 else None,
         _moment(line, "sources_edited") if line.get("sources_edited") else None,
     )
+
+
+def title_field(kind: str) -> str:
+    return "category" if kind == "memory" else "status" if kind in RECORDS else "file"
+
+
+def _detail(line: dict[str, Any]) -> dict[str, object] | None:
+    if not isinstance(detail := line.get("detail", {}), dict):
+        raise BadRecord("its `detail` is not an object")
+    return {
+        redacted(name): value if isinstance(value, int | None) else redacted(str(value))
+        for name, value in detail.items()
+    } or None
+
+
+def _resonance(line: dict[str, Any]) -> axes.Scores | None:
+    if not isinstance(scores := line.get("resonance", {}), dict | str):
+        raise BadRecord("its `resonance` does not name its axes")
+    try:
+        return axes.scores_from(scores) if scores else None
+    except HearthError as error:
+        raise BadRecord(f"its `resonance` is not valid: {error.cause.removesuffix('.')}") from None
 
 
 def _channel(line: dict[str, Any]) -> Channel:

@@ -9,6 +9,7 @@ from hearth.concurrency import cancel
 from hearth.governance.policy import Scope
 from hearth.memory import erasure, memories, recall, store, summary
 from hearth.memory.directory import Directory
+from hearth.resonance import sessions
 from hearth.storage.database import Database
 from hearth.transfer.records import Record
 
@@ -31,6 +32,8 @@ class RecordWriter:
     async def add(self, record: Record) -> None:
         scope = await self._directory.scope(record.channel)
         self.read += 1
+        if record.entry.resonance and not await sessions.keeps_resonance(self._database, scope):
+            record = replace(record, entry=replace(record.entry, resonance=None))
         if self.read % 20 == 0:
             await asyncio.sleep(0)  # the batch being written needs the event loop between its statements
         if record.retention_days:

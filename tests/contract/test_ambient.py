@@ -87,7 +87,7 @@ async def test_each_cheap_stage_stops_what_it_should_at_no_cost(lounge, world, p
     assert model.requests == []
 
 
-@pytest.mark.parametrize("what", ["in its thread", "below it", "deleted", "something else"])
+@pytest.mark.parametrize("what", ["in its thread", "below it", "deleted", "never mind", "something else"])
 async def test_people_come_first_even_while_hearth_is_down(lounge, world, platform, model, what):
     await lounge.restart(ambient_wait_seconds=600)
     await lounge.set()
@@ -101,6 +101,8 @@ async def test_people_come_first_even_while_hearth_is_down(lounge, world, platfo
             await platform.say(lounge.channel, "I think it is weekly", "bob")
         case "deleted":
             await platform.delete(asked)
+        case "never mind":
+            await platform.say(lounge.channel, "nvm, found it", thread=asked)
         case "something else":
             await platform.say(lounge.channel, "@owner lunch?", "bob")
     await world.sql("UPDATE ambient_queue SET due_at = now()")
@@ -183,6 +185,19 @@ async def test_a_post_that_was_held_up_meets_the_gates_again(lounge, world, plat
 
 
 @on_slack
+async def test_a_mute_said_during_a_long_outage_holds_and_a_post_that_went_out_counts(lounge, world, platform):
+    await lounge.set()
+    platform.fail("post", landed := Hold(applied=True))
+    await lounge.ask()
+    await landed.reached.wait()
+    await world.stop()
+    await platform.say(lounge.channel, "@hearth can you be quiet here, thanks", "guest", age=60)
+    await lounge.restart(stale_hours=0.01)
+    await until(lambda: world.value("SELECT posted_id FROM ambient_drafts"))
+    assert (await lounge.fate(await lounge.ask()), len(lounge.posts())) == (("hard gates", "muted"), 1)
+
+
+@on_slack
 async def test_a_post_whose_response_is_lost_is_made_once(lounge, platform):
     await lounge.set()
     platform.fail("post", "lost")
@@ -192,7 +207,7 @@ async def test_a_post_whose_response_is_lost_is_made_once(lounge, platform):
 @on_slack
 async def test_a_mute_lasts_through_a_restart_until_it_is_ended(lounge, world, model):
     await lounge.set()
-    assert "will not speak unasked until" in await lounge.tell("be quiet for 2 hours", "guest")
+    assert "will not speak unasked until" in await lounge.tell("be quiet for 2 hours, thanks", "guest")
     assert await world.value("SELECT round(extract(epoch FROM muted_until - now()) / 3600) FROM ambient_channels") == 2
     await lounge.restart()
     assert await lounge.fate(await lounge.ask()) == ("hard gates", "muted")

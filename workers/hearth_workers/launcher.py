@@ -16,6 +16,7 @@ from temporalio.client import (
     ScheduleState,
     ScheduleUpdate,
 )
+from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError, RPCStatusCode
 
 from hearth.concurrency import Bell, until_first_ends
@@ -23,7 +24,7 @@ from hearth.storage.database import Database, DatabaseDown
 from hearth.tasks import agenda
 from hearth.tasks.routines import Routine
 from hearth_workers.connection import PATIENCE
-from hearth_workers.workflows import HEARTBEAT, WAKE, RoutineWorkflow, TaskWorkflow
+from hearth_workers.workflows import HEARTBEAT, WAKE, DreamWorkflow, RoutineWorkflow, TaskWorkflow
 
 RUNS_AHEAD = 5
 
@@ -36,16 +37,14 @@ class Launcher:
 
     async def run(self, bells: Mapping[str, Bell]) -> None:
         await agenda.retell(self._database)
-        await until_first_ends(
-            self._keep(self._wake_tasks, bells["tasks"], of_tasks=True),
-            self._keep(self._sync_routines, bells["routines"], of_tasks=False),
-        )
+        tellers = {"tasks": self._wake_tasks, "routines": self._sync_routines, "dreams": self._start_dreams}
+        await until_first_ends(*(self._keep(table, tell, bells[table]) for table, tell in tellers.items()))
 
-    async def _keep(self, tell: Callable[[], Awaitable[int]], bell: Bell, *, of_tasks: bool) -> None:
+    async def _keep(self, table: str, tell: Callable[[], Awaitable[int]], bell: Bell) -> None:
         while True:
             try:
                 if await tell() < agenda.BATCH:
-                    await bell.wait(await agenda.seconds_to_next(self._database, of_tasks=of_tasks))
+                    await bell.wait(await agenda.seconds_to_next(self._database, table))
             except DatabaseDown:
                 await asyncio.sleep(0.5)
 
@@ -64,6 +63,19 @@ class Launcher:
             start_signal=WAKE,
             rpc_timeout=PATIENCE,
         )
+
+    async def _start_dreams(self) -> int:
+        for channel_id in await agenda.channels_to_consolidate(self._database):
+            await self._client.start_workflow(
+                DreamWorkflow.run,
+                channel_id,
+                id=f"{self._queue}-dream-{channel_id}",
+                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+                task_queue=self._queue,
+                task_timeout=HEARTBEAT,
+                rpc_timeout=PATIENCE,
+            )
+        return 0
 
     async def _sync_routines(self) -> int:
         due = await agenda.routines_to_sync(self._database)

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 import structlog
 
 from hearth.concurrency import Bell, backoff, until_first_ends
+from hearth.dreaming.dreamer import Dreamer
 from hearth.settings import Settings
 from hearth.storage import programs
 from hearth.storage.database import Database, DatabaseDown
@@ -19,11 +20,12 @@ log = structlog.get_logger()
 
 
 class Service:
-    def __init__(self, settings: Settings, database: Database, stepper: Stepper) -> None:
+    def __init__(self, settings: Settings, database: Database, stepper: Stepper, dreamer: Dreamer) -> None:
         self._settings = settings
         self._database = database
         self._stepper = stepper
-        self._bells = {"tasks": Bell(), "routines": Bell()}
+        self._dreamer = dreamer
+        self._bells = {"tasks": Bell(), "routines": Bell(), "dreams": Bell()}
         self._any_bell = Bell()
 
     def hear(self, what: str) -> None:
@@ -59,7 +61,7 @@ class Service:
 
     async def _work(self, address: str) -> None:
         session = await asyncio.to_thread(importlib.import_module, "hearth_workers.session")  # the SDK takes a second
-        await session.work(address, self._settings, self._database, self._stepper, self._bells)
+        await session.work(address, self._settings, self._database, self._stepper, self._dreamer, self._bells)
 
 
 async def _keep_trying(attempt: Callable[[], Awaitable[None]], *, longest: float) -> None:

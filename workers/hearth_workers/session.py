@@ -9,6 +9,7 @@ from temporalio.service import RPCError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from hearth.concurrency import Bell, until_first_ends
+from hearth.dreaming.dreamer import Dreamer
 from hearth.settings import Settings
 from hearth.storage.database import Database
 from hearth.tasks import agenda
@@ -22,12 +23,12 @@ PARTING = 2  # seconds to wait for a worker's goodbye to a server that may be go
 
 
 async def work(
-    address: str, settings: Settings, database: Database, stepper: Stepper, bells: Mapping[str, Bell]
+    address: str, settings: Settings, database: Database, stepper: Stepper, dreamer: Dreamer, bells: Mapping[str, Bell]
 ) -> None:
     client, queue = await connect(address, settings), await agenda.installation(database)
     jobs = [Launcher(client, database, queue).run(bells)]
     if settings.tasks_at_once:
-        jobs.append(_take_steps(client, queue, Activities(database, stepper), settings.tasks_at_once))
+        jobs.append(_take_steps(client, queue, Activities(database, stepper, dreamer), settings.tasks_at_once))
     try:
         await until_first_ends(*jobs)
     except RPCError as error:
@@ -39,7 +40,7 @@ async def _take_steps(client: Client, queue: str, activities: Activities, at_onc
         client,
         task_queue=queue,
         workflows=WORKFLOWS,
-        activities=[activities.advance, activities.fire],
+        activities=[activities.advance, activities.fire, activities.dream],
         max_concurrent_activities=at_once,
         # The sandbox would import the module anew for each run. Replaying saved histories guards them instead.
         workflow_runner=UnsandboxedWorkflowRunner(),

@@ -10,7 +10,7 @@ from datetime import timedelta
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-ADVANCE, FIRE, WAKE = "advance_task", "fire_routine", "wake"
+ADVANCE, FIRE, DREAM, WAKE = "advance_task", "fire_routine", "dream_step", "wake"
 HEARTBEAT = timedelta(seconds=5)  # after which a dead worker's step goes to another
 FOREVER = RetryPolicy(initial_interval=timedelta(seconds=0.5), maximum_interval=timedelta(seconds=2))
 
@@ -50,4 +50,19 @@ class RoutineWorkflow:
         await workflow.execute_activity(FIRE, routine_id, start_to_close_timeout=HEARTBEAT, retry_policy=FOREVER)
 
 
-WORKFLOWS = [TaskWorkflow, RoutineWorkflow]
+@workflow.defn(name="Dream")
+class DreamWorkflow:
+    @workflow.run
+    async def run(self, channel_id: int) -> None:
+        while await workflow.execute_activity(
+            DREAM,
+            channel_id,
+            start_to_close_timeout=timedelta(days=1),
+            heartbeat_timeout=6 * HEARTBEAT,  # nobody waits for it, and a step that is tried again is paid for again
+            retry_policy=RetryPolicy(maximum_interval=timedelta(minutes=10)),
+        ):
+            if workflow.info().is_continue_as_new_suggested():
+                workflow.continue_as_new(channel_id)
+
+
+WORKFLOWS = [TaskWorkflow, RoutineWorkflow, DreamWorkflow]

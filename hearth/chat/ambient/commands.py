@@ -82,9 +82,12 @@ class AmbientCommands:
 
     async def _change(self, turn: Turn, changes: dict[str, object], said: str) -> Answer:
         zone = await turn.roster.time_zone(turn.duty.place.channel, turn.access.person_id)
+        rules = await control.rules_of(self._database, turn.duty.scope)
+        is_muted = changes.get("mode") in ("shadow", "live") and rules.is_muted(datetime.now(UTC))
         return Answer(
             said,
             "ambient.set",
+            notes=[f"I am still muted here, {mute_in_words(rules)}."] if is_muted else [],
             effect=lambda transaction: control.change(transaction, turn.duty.scope, changes, zone),
             detail=for_the_audit(changes),
         )

@@ -1,5 +1,6 @@
 """`be quiet` and 🔇 take effect as they are stored, and do not wait their turn behind a post. So do 👍 and 👎."""
 
+import re
 from datetime import datetime
 
 from hearth.ambient import control, drafts
@@ -14,16 +15,24 @@ from hearth.memory.directory import Directory
 from hearth.storage.database import Queries
 
 MUTE, GOOD, BAD = "🔇", "👍", "👎"
+_SPAN = re.compile(
+    r"\b(?:(?:[0-9]+|half an|an?|one|two|three|four|five|six|ten) ?[mhdwsy][a-z]*(?: and)? ?)+(?<! )", re.I
+)
 
 
 async def take_on(transaction: Queries, governance: Governance, scope: Scope, message: Message) -> bool:
     """Add the duty to answer a message. True if this makes new work."""
-    is_new = await duties.add(transaction, scope, message)
-    if is_new and (command := parse(message.text)) and command.name == "quiet":
-        said_at, lasts = message.edited_at or message.sent_at, duration(command.argument)
-        until = said_at + lasts if lasts else control.FOREVER  # when in doubt, for longer
-        await _mute(transaction, governance, scope, message.answer_place, message.author.id, message.id, said_at, until)
+    if is_new := await duties.add(transaction, scope, message):
+        await heed(transaction, governance, scope, message)
     return is_new
+
+
+async def heed(transaction: Queries, governance: Governance, scope: Scope, message: Message) -> None:
+    """If it asks for quiet. With no length of time that is understood, that is until someone ends it."""
+    if message.addressed and (command := parse(message.text)) and command.name == "quiet":
+        said_at, span = message.edited_at or message.sent_at, _SPAN.search(command.argument)
+        until = said_at + lasts if span and (lasts := duration(span[0])) else control.FOREVER
+        await _mute(transaction, governance, scope, message.answer_place, message.author.id, message.id, said_at, until)
 
 
 async def react(governance: Governance, directory: Directory, event: Reacted) -> None:

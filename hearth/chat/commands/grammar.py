@@ -8,14 +8,16 @@ from hearth.events import SELF_MENTION
 _END = r"[\W_]*$"
 # "Remember when we ...?" and "forget that, what about ...?" are questions.
 _STATEMENT = r"(?P<argument>.++)(?<![?？])"
+_ORDERED = r"[^\w?？]*$"  # the end of a command that changes something, and that could also be asked about
 _CODE = r"(?:[\s:]+(?P<argument>\d[0-9a-f]{7}))?"
 _THIS = r"(?: this channel(?:['’]s memory)?| (?:this |the )?memory)?"
 _NUMBER = r"\s*#?(?P<argument>[0-9]{1,15})"
 _WHICH = rf"(?: (?:the |this )?task(?:{_NUMBER})?)?(?:[\s,]+(?:please|now|it))?"
 _CHANNEL = r"<?#(?P<argument>[^\s>]*\w)"
 _AMBIENT = "ambient(?: mode)?"
+_MATTER = "(?:loop|tension|inquiry)-[0-9a-z]{1,20}"
 _LIST = r"(?:(?:list|show) )?(?:(?:my|the|all) )?"
-OF_ANY_LENGTH = ("remember", "forget", "instructions", "tone", "task", "steer")
+OF_ANY_LENGTH = ("remember", "forget", "instructions", "tone", "task", "steer", "perspective")
 FORMS = {
     "help": "help" + _END,
     "recall": rf"what do you (?:remember|recall)(?:\s+(?:about|of)\s+(?P<argument>.*\w))?{_END}",
@@ -42,16 +44,24 @@ FORMS = {
     "routines": rf"{_LIST}(?:routines|reminders|schedules){_END}",
     "routine": r"(?P<argument>(?:pause|stop|resume|unpause|run|delete|remove|cancel) (?:the |this |that |my )?"
     rf"(?:routine|reminder)(?:\s*#?[0-9]{{1,15}})?)(?: now)?{_END}",
-    "quiet": r"(?:be quiet|stay quiet|quiet|shut up|hush|shh+|mute(?: yourself)?)(?:[\s,]+please)?"
-    rf"(?:[\s,]+(?:for|until|till) (?:the next )?(?P<argument>[^?]{{1,40}}?)|\s+(?:today|now))?(?:[\s,]+please)?{_END}",
+    "quiet": r"(?:(?:can|could|would) you (?:please )?)?(?:be|stay|keep) quiet\b(?P<argument>[^?]{0,60})\W*$",
+    "hush": r"(?:quiet|shut up|hush|shh+|mute(?: yourself)?)(?:[\s,]+please)?"
+    rf"(?P<argument> (?:for (?:[0-9]|an? |half |the rest)|until )[^?,]{{0,30}})?{_ORDERED}",
     "speak": rf"(?:(?:you (?:can|may) )?(?:speak|talk) again|unmute){_END}",
-    "go_ambient": rf"(?:go ambient|(?:turn )?{_AMBIENT} on|go shadow){_END}",
+    "go_ambient": rf"(?:go ambient|(?:turn )?{_AMBIENT} on|go shadow){_ORDERED}",
     "go_live": rf"go live{_END}",
-    "ambient_off": rf"(?:(?:turn )?{_AMBIENT} off|(?:stop|turn off) {_AMBIENT}){_END}",
-    "opt": rf"(?:{_AMBIENT} )?opt(?: me)?[ -](?P<argument>out|in)(?: (?:of|to) {_AMBIENT})?{_END}",
-    "ambient": rf"{_AMBIENT}(?: (?P<argument>status|settings|log))?{_END}",
+    "ambient_off": rf"(?:(?:turn )?{_AMBIENT} off|(?:stop|turn off) {_AMBIENT}){_ORDERED}",
+    "opt": rf"(?:{_AMBIENT} )?opt(?: me)?[ -](?P<argument>out|in)(?: (?:of|to) {_AMBIENT})?{_ORDERED}",
+    "ambient": rf"{_AMBIENT}(?: (?P<argument>status|settings|log|on|off))?{_END}",
     "ambient_set": rf"{_AMBIENT} (?:set\b|(?=(?:threshold|cooldown|quiet hours|budget) ))(?P<argument>[^?]*)$",
     "ambient_rate": rf"{_AMBIENT} (?P<argument>(?:good|bad) (?:draft )?#?[0-9]{{1,15}}){_END}",
+    "whats_open": rf"(?:what(?:['’]?s| is) (?:still )?open(?: here)?|open loops){_END}",
+    "brief": rf"(?:brief me|briefing)(?:[\s,]+please)?{_END}",
+    "reflection": rf"(?:(?:post|show)(?: me)? )?(?:the )?(?P<argument>daily|weekly|monthly) reflection{_END}",
+    "close_session": rf"(?:close|end) (?:the |this )?session{_END}",
+    "mark": rf"mark `?(?P<argument>{_MATTER}`? (?:as )?[a-z]+){_END}",
+    "perspective": rf"perspective (?:on )?`?(?P<argument>{_MATTER}`?\s*+:\s*+\S.*)",
+    "resonance": rf"(?P<argument>(?:turn )?resonance (?:on|off|delete)|(?:delete|turn on|turn off) resonance){_ORDERED}",
     "time_zone": rf"(?:set (?:my )?time ?zone(?: to|:)|my time ?zone is) (?P<argument>(?:\S+ ){{0,2}}\S*\w){_END}",
 }
 _FORMS = {name: re.compile(rf"[\W_]{{0,20}}(?:please\s+)?{form}", re.I | re.S) for name, form in FORMS.items()}
@@ -64,13 +74,14 @@ class Command:
 
 
 def tells_nothing(text: str) -> bool:
-    """Such a command is not searched. A task's words are, or `forget` would not find them."""
-    return (command := parse(text)) is not None and command.name not in ("task", "steer")
+    """Such a command is not searched. A task's or a perspective's words are, or `forget` would not find them."""
+    return (command := parse(text)) is not None and command.name not in ("task", "steer", "perspective")
 
 
 def parse(text: str) -> Command | None:
     text = re.sub(rf"^\W{{0,5}}{SELF_MENTION}|{SELF_MENTION}\W{{0,5}}$", " ", text.strip()).strip()
+    text = "be quiet" if text.rstrip("\ufe0f! ") in ("🔇", ":mute:") else text
     for name, form in _FORMS.items():
         if (name in OF_ANY_LENGTH or len(text) < 500) and (found := form.match(text)):
-            return Command(name, (found.groupdict().get("argument") or "").strip())
+            return Command("quiet" if name == "hush" else name, (found.groupdict().get("argument") or "").strip())
     return None

@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING
 from hearth.agent.answer import Answer
 from hearth.chat.ambient.commands import AmbientCommands
 from hearth.chat.approving import Approving, Resumed
-from hearth.chat.commands import catching_up, confirming, explaining, forgetting, guiding, remembering, sharing
+from hearth.chat.commands import (
+    briefing,
+    catching_up,
+    confirming,
+    explaining,
+    forgetting,
+    guiding,
+    remembering,
+    sharing,
+)
 from hearth.chat.commands.grammar import Command, parse
 from hearth.chat.turn import Turn
 from hearth.governance.bundle import Governance
@@ -29,6 +38,7 @@ say what kind.
 - `@hearth remind me on Friday at 3 to ...` and `every weekday at 9, summarise ...` schedule one. `routines` lists them.
 - `@hearth go ambient` has me work out, unseen, when I could help unasked. `ambient status` shows how that stands, and \
 `be quiet` silences me.
+- `@hearth what's open?` lists commitments and unresolved questions, and `brief me` is for a newcomer.
 - `@hearth why?` in a thread shows what went into my last answer there, and what it cost.
 - `@hearth settings` and `budget` show what I may use here. Admins can `set instructions: ...` and `set tone: ...`.
 - `@hearth share with #channel` lets that channel read this one's memory, until you `stop sharing`.
@@ -99,7 +109,7 @@ class Commands:
                 return await sharing.propose(self._governance, turn, channel)
             case Command("unshare", channel):
                 return await sharing.stop(self._governance, turn, channel)
-        return await self._ambient.run(turn, command)
+        return await self._ambient.run(turn, command) or await briefing.run(self._database, turn, command)
 
     async def _confirm(self, turn: Turn, numbers: str, *, agreed: bool) -> Answer | None:
         """None if this person was asked nothing here: then "yes" is just something that they said."""

@@ -6,6 +6,8 @@ from functools import partial
 
 from hearth.agent.answer import Answer
 from hearth.agent.citations import Sources
+from hearth.chat.commands import briefing
+from hearth.chat.commands.grammar import parse
 from hearth.chat.markup import escape
 from hearth.chat.tasks import starting
 from hearth.chat.tasks.scheduling import confirmation
@@ -53,7 +55,13 @@ class Running:
         if reason := await self._obstacle(turn, routine):
             answer = paused(routine, reason)
             return replace(answer, mention=None) if "owner" in reason else answer
-        answer = _reminder(routine) if routine.kind == "reminder" else await self._begin(turn, report, routine)
+        request = request_in(words_of(routine.request))
+        if routine.kind == "reminder":
+            answer = _reminder(routine)
+        elif request and (command := parse(request.job)) and command.name == "reflection":
+            answer = await briefing.reflection(self._database, turn, command.argument)  # it is written already
+        else:
+            answer = await self._begin(turn, report, routine)
         if report.due_at and datetime.now(UTC) - report.due_at > LATE:
             return replace(
                 answer, notes=[*answer.notes, f"_This is late: it was due on {routine.rule.local(report.due_at)}._"]

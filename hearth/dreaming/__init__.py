@@ -1,0 +1,1 @@
+"""Consolidation: memory that tends itself, one committed step at a time."""
