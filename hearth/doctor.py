@@ -131,7 +131,7 @@ async def _model(settings: Settings) -> list[Finding]:
 
 async def _temporal(settings: Settings) -> list[Finding]:
     if not settings.temporal_address:
-        return [Finding("temporal", "The embedded server starts with the first task or routine.")]
+        return [Finding("temporal", "The embedded server starts with the first task, routine or consolidation.")]
     await reach_temporal(settings.temporal_address, settings)
     return [
         Finding(

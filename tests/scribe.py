@@ -19,7 +19,7 @@ def section(request, title):
 
 
 class Scribe:
-    """`reviews` gives, for words in a session, what it reports of that. A message "TOPIC decided: ..." is a decision."""
+    """`reviews` gives what it reports of a session with given words. A message "TOPIC decided: ..." is a decision."""
 
     def __init__(self, model):
         self.model, self.reviews, self.answer = model, {}, "PONG"

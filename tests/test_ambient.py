@@ -135,7 +135,7 @@ def test_no_replayed_post_breaks_a_hard_gate(candidates, zone, numbers):
 def history(tmp_path):
     """The question is asked before the fact is known, after, and once more with a reply."""
     said = [(0, "ann", QUESTION), (2 * 1440, "bob", FACT), (4 * 1440, "cy", QUESTION), (6 * 1440, "dee", QUESTION)]
-    said += [(6 * 1440 + 1, "bob", "every week"), (4 * 1440 + 180, "bob", "on Fridays \x1b[2J")]
+    said += [(6 * 1440 + 1, "bob", "every week"), (4 * 1440 + 180, "bob", "cy: on Fridays \x1b[2J")]
     rows = [
         {
             "channel": "eng",

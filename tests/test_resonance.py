@@ -153,7 +153,9 @@ async def test_a_month_of_talk(world, platform, model, scribe, hearth):
             await dream(world, channel)
         await world.embedded()
         model.reply = lambda request: (
-            f"heron {request.label('(saved note)')}" if "wifi" in request.question else scribe.reply(request)
+            f"heron {request.label('(saved note)')}"
+            if job_of(request) == "answer" and "wifi" in request.question
+            else scribe.reply(request)
         )
         await world.ask(channel, "@hearth what is the wifi called?")
         clock.move_to(datetime(2027, 4, 1, 9, tzinfo=UTC))
@@ -202,7 +204,7 @@ async def test_a_month_of_talk(world, platform, model, scribe, hearth):
     memories = [json.loads(line) for line in (await hearth.ok("memory", "list", *here, "--json")).splitlines()]
     assert [one["text"] for one in memories if one["superseded"]] == ["The queue is on Redis"]
     assert [one["text"].count(";") for one in memories if one["text"].startswith("On infra")] == [3]
-    assert "The queues are on Redis" not in str(memories)
+    assert "The queues are on Redis" not in [one["text"] for one in memories]
     shown = await hearth.ok("resonance")
     assert re.search(r"alignment +▇▇▂▂", shown)
     assert "Turning point on 2027-03-16 (4.5 in all): toward at odds" in shown

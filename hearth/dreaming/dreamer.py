@@ -105,7 +105,7 @@ class Dreamer:
             return False
         await store.save(transaction, scope, prepared)
         if harvest.dropped:
-            await store.delete(transaction, scope, harvest.dropped)
+            await store.retire(transaction, scope, harvest.dropped)
         for origin, relation, target in harvest.links:
             await memories.link(transaction, scope, origin, relation, target)
         return True

@@ -46,6 +46,11 @@ DELETE = text("""
     ON CONFLICT (channel_id, external_id) DO UPDATE SET deleted = true WHERE NOT m.deleted
     RETURNING 1
 """)
+BYPASS = text("""
+    UPDATE entries m SET sources = ARRAY(SELECT DISTINCT unnest(array_remove(m.sources, old.id) || old.sources))
+    FROM entries old
+    WHERE old.channel_id = :channel AND old.external_id = :id AND m.sources && ARRAY[old.id] AND NOT m.deleted
+""")
 DELETE_PLACE = text("""
     UPDATE entries SET deleted = true
     WHERE channel_id = :channel AND (CAST(:thread AS text) IS NULL OR thread = :thread) AND NOT deleted
@@ -132,6 +137,13 @@ async def save(queries: Queries, scope: Scope, prepared: str) -> Rows:
 
 async def delete(queries: Queries, scope: Scope, ids: Sequence[str]) -> int:
     return len(await queries.run(DELETE, channel=scope.channel_id, ids=list(ids)))
+
+
+async def retire(transaction: Queries, scope: Scope, ids: Sequence[str]) -> None:
+    """Delete derived entries that are merely out of date. What rested on one now rests on its sources, and stays."""
+    for one in ids:
+        await transaction.run(BYPASS, channel=scope.channel_id, id=one)
+    await delete(transaction, scope, ids)
 
 
 async def delete_place(queries: Queries, scope: Scope, thread: str | None) -> None:

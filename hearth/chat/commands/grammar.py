@@ -61,7 +61,7 @@ FORMS = {
     "close_session": rf"(?:close|end) (?:the |this )?session{_END}",
     "mark": rf"mark `?(?P<argument>{_MATTER}`? (?:as )?[a-z]+){_END}",
     "perspective": rf"perspective (?:on )?`?(?P<argument>{_MATTER}`?\s*+:\s*+\S.*)",
-    "resonance": rf"(?P<argument>(?:turn )?resonance (?:on|off|delete)|(?:delete|turn on|turn off) resonance){_ORDERED}",
+    "resonance": rf"(?P<argument>(?:turn )?resonance (?:on|off|delete)|(?:delete|turn o(?:n|ff)) resonance){_ORDERED}",
     "time_zone": rf"(?:set (?:my )?time ?zone(?: to|:)|my time ?zone is) (?P<argument>(?:\S+ ){{0,2}}\S*\w){_END}",
 }
 _FORMS = {name: re.compile(rf"[\W_]{{0,20}}(?:please\s+)?{form}", re.I | re.S) for name, form in FORMS.items()}
