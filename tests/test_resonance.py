@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hearth.errors import HearthError
-from hearth.memory import vitality
+from hearth.memory import erasure, memories, store, vitality
 from hearth.memory.axes import AXES, scores_from
 from hearth.memory.directory import Directory
 from hearth.resonance import sessions
@@ -201,10 +201,10 @@ async def test_a_month_of_talk(world, platform, model, scribe, hearth):
         await world.stop()
 
     here = "--channel", channel
-    memories = [json.loads(line) for line in (await hearth.ok("memory", "list", *here, "--json")).splitlines()]
-    assert [one["text"] for one in memories if one["superseded"]] == ["The queue is on Redis"]
-    assert [one["text"].count(";") for one in memories if one["text"].startswith("On infra")] == [3]
-    assert "The queues are on Redis" not in [one["text"] for one in memories]
+    saved = [json.loads(line) for line in (await hearth.ok("memory", "list", *here, "--json")).splitlines()]
+    assert [one["text"] for one in saved if one["superseded"]] == ["The queue is on Redis"]
+    assert [one["text"].count(";") for one in saved if one["text"].startswith("On infra")] == [3]
+    assert "The queues are on Redis" not in [one["text"] for one in saved]
     shown = await hearth.ok("resonance")
     assert re.search(r"alignment +▇▇▂▂", shown)
     assert "Turning point on 2027-03-16 (4.5 in all): toward at odds" in shown
@@ -279,12 +279,13 @@ async def test_malformed_output_stores_nothing(world, model, scribe, channel):
         scribe.reviews = {"": review}
         await session(world, channel, f"topic {number}")
         await close_sessions(world)
+        await close_sessions(world)
     await chat(world, channel, "infra decided: The queue is on Redis")
     good = {"text": "Redis", "category": "fact", "sources": [1]}
     for reply in ("I cannot", json.dumps({"memories": [good, good | {"text": "Invented", "sources": [999]}]})):
         model.reply = reply
         assert "could not be used" in (await dream(world, channel)).problem
-    assert [row["outcome"] for row in await world.audited("session.close")] == ["malformed"] * 5
+    assert [row["outcome"] for row in await world.audited("session.close")] == ["malformed", "malformed, given up"] * 5
     assert await world.sql("SELECT * FROM entries WHERE kind NOT IN ('message', 'summary')") == []
     model.reply = scribe.reply
     await dream(world, channel)
@@ -370,6 +371,8 @@ async def test_it_runs_at_night_on_temporal_where_enough_was_said_and_a_reflecti
     await office.say("@hearth every day at 9, post the daily reflection")
     await office.make_due()
     await until(lambda: platform.all_answers()[-1].startswith("Daily reflection"))
+    await office.make_due()
+    await until(lambda: world.audited("routine.skip"))
     assert await world.value("SELECT count(*) FROM dreams") == 1
     assert await world.sql("SELECT * FROM tasks") == []
 
@@ -412,3 +415,76 @@ async def test_consolidation_survives_a_kill_and_a_second_run_changes_nothing(wo
     before = await everything()
     assert await hearth.ok("dream") == "room-1: nothing new.\n"
     assert await everything() == before
+
+
+async def current(world, channel):
+    found = await memories.listed(world.hearth.parts.database, await scope_of(world, channel))
+    return {one.entry.text for one in found if not (one.superseded or one.detail)}
+
+
+@on_slack
+async def test_consolidation_follows_edits_late_arrivals_and_small_words(world, platform, scribe, channel):
+    await chat(world, channel, "a decided: The deploy is before lunch", "b decided: The queue is on Redis")
+    await dream(world, channel)
+    [_, typo] = await chat(world, channel, "a changed: The deploy is after lunch", "b changed: The queue is on Kafak")
+    await dream(world, channel)
+    await platform.edit(typo, "b changed: The queue is on Kafka")
+    await until(lambda: world.sql("SELECT FROM entries WHERE deleted"))
+    await chat(world, channel, "c decided: The host is kestrel", age=3600)
+    await dream(world, channel)
+    assert await current(world, channel) == {
+        "The deploy is after lunch",
+        "The queue is on Kafka",
+        "The host is kestrel",
+    }
+
+
+@on_slack
+async def test_a_summary_or_reflection_outlasts_one_bad_reply_and_a_change_undone(
+    world, platform, model, scribe, channel
+):
+    await chat(world, channel, *(f"infra decided: Host{n} is in rack{n}" for n in range(3)), filler=9, age=86400)
+    model.reply = lambda request: "I cannot" if job_of(request) == "reflect" else scribe.reply(request)
+    assert "could not be used" in (await dream(world, channel)).problem
+    model.reply, digests = scribe.reply, "SELECT array_agg(text ORDER BY text) FROM entries WHERE detail IS NOT NULL"
+    await dream(world, channel)
+    before = await world.value(digests)
+    [fourth] = await chat(world, channel, "infra decided: Host9 is in rack9")
+    await dream(world, channel)
+    assert "Host9" in (await world.value(digests))[1]
+    await platform.delete(fourth)
+    await until(lambda: world.value("SELECT count(*) = 0 FROM entries WHERE text LIKE '%Host9%'"))
+    await dream(world, channel)
+    assert await world.value(digests) == before
+
+
+@on_slack
+async def test_a_record_goes_with_the_answer_that_it_repeats_and_with_its_owner(world, scribe, channel):
+    loops = [
+        {"kind": "loop", "id": "", "text": text, "remark": None, "owner": owner, "sources": [1]}
+        for text, owner in [("Rotate xylophone", None), ("Tell legal", "bob"), ("Sweep up", None)]
+    ]
+    scribe.answer, scribe.reviews = "It is xylophone", {"": {"summary": "I said xylophone.", "updates": loops}}
+    await session(world, channel, "the key")
+    await close_sessions(world)
+    database, left = (
+        world.hearth.parts.database,
+        "SELECT array_agg(text ORDER BY text) FROM entries WHERE detail > '{}'",
+    )
+    answers = [row[0] for row in await world.sql("SELECT external_id FROM entries WHERE own")]
+    await store.delete(database, await scope_of(world, channel), answers)
+    assert await world.value(left) == ["Sweep up", "Tell legal"]
+    await erasure.forget_person(database, (await erasure.find_person(database, "bob"))[0])
+    assert await world.value(left) == ["Sweep up"]
+
+
+@on_slack
+async def test_a_session_waits_out_a_spent_budget(world, scribe, channel):
+    await session(world, channel, "the key")
+    await world.sql("INSERT INTO limits VALUES ('channel:*', 'day', 'tokens', 1)")
+    for _ in range(8):
+        await close_sessions(world)
+    assert await world.value("SELECT due_at > now() + interval '1 day' FROM open_sessions")
+    await world.sql("DELETE FROM limits WHERE account = 'channel:*'")
+    await close_sessions(world)
+    assert await world.value("SELECT text FROM entries WHERE kind = 'session'") == "We talked."

@@ -111,9 +111,10 @@ class Composer:
             answer = await self._answerer.answer(question, turn.meter, show)
         except Handoff as handoff:
             return await self._desk.take_over(turn, handoff)
-        for entry in (
-            Tracer(brief.entries).sources_of(answer.markdown, [duty.question, *answer.sources]) if brief else []
-        ):
+        briefed = brief.entries if brief else []
+        if briefed and answer.outcome != "held":  # a call that waits for approval has no words to trace
+            briefed = Tracer(briefed).sources_of(answer.markdown, [duty.question, *answer.sources])
+        for entry in briefed:
             answer.sources.consult(entry)
         if resumed:
             answer.sources.consult(resumed)

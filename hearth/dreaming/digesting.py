@@ -32,6 +32,7 @@ BUSY_DAYS = text(f"""
     WHERE {IS_TALK} AND m.sent_at >= :since AND m.sent_at < :until AND NOT p.is_bot
     GROUP BY day HAVING count(*) >= {LEAST_IN_A_DAY} ORDER BY day
 """)
+POSTED = text("SELECT 1 FROM entries WHERE sources @> ARRAY[CAST(:key AS bigint)] AND own AND starts_with(text, :lead)")
 EXISTING = text("SELECT external_id FROM entries WHERE channel_id = :channel AND external_id = ANY(:names)")
 
 
@@ -53,7 +54,7 @@ async def summarise_a_topic(dream: Dream) -> Harvest | None:
         if one.detail
     ]
     if stale := [one.entry.id for one in summaries if one.entry.id not in names]:
-        return Harvest("topic", dropped=stale)
+        return Harvest("topic", retired=stale)
     if (name := await _first_missing(dream, list(names))) is None:
         return None
     topic = names[name]
@@ -102,6 +103,10 @@ async def latest_reflection(queries: Queries, scope: Scope, period: str) -> Reme
     return max((one.entry for one in found if one.detail), key=lambda entry: entry.sent_at, default=None)
 
 
+async def was_posted(queries: Queries, reflection: Remembered) -> bool:
+    return bool(await queries.run(POSTED, key=reflection.key, lead=reflection.text.partition(",")[0]))
+
+
 def _windows(days: Sequence[date], today: date) -> Iterator[tuple[str, date, date]]:
     """Those that are over, the shorter first, since the longer are made from them."""
     yield from (("daily", day, day) for day in days)
@@ -137,10 +142,11 @@ async def _digest(
     prompt = transcript.section("the material", Allowance(dream.settings.context_tokens).take(material, 1))
     digest = await dream.ask(Digest, instructions, prompt) if prompt else None
     said = digest and digest.fit_to_keep(dream)
-    cited = [one for label in (digest.sources if digest else []) if (one := transcript.sources.get(label))]
-    if not (said and cited):
-        return Harvest("malformed" if prompt else step, dropped=[entry.id])
+    moves_on = dream.progress.note_try(worked=bool(said) or not prompt)
+    if not (digest and said):
+        return Harvest("malformed" if prompt else step, dropped=[entry.id] * moves_on)
     shown = list(transcript.sources)
+    cited = [one for label in digest.sources if (one := transcript.sources.get(label))] or shown
     sources = shown if rests_on_all else Tracer(shown).sources_of(said, cited)
     link = (cited[0].thread, cited[0].id) if cited[0].kind == "message" else cited[0].origin
     kept = replace(

@@ -105,7 +105,10 @@ class Dreamer:
             return False
         await store.save(transaction, scope, prepared)
         if harvest.dropped:
-            await store.retire(transaction, scope, harvest.dropped)
+            await store.delete(transaction, scope, harvest.dropped)
+        for name in harvest.retired:
+            await store.retire(transaction, scope, name)
+        await progress.mark_read(transaction, harvest.read)
         for origin, relation, target in harvest.links:
             await memories.link(transaction, scope, origin, relation, target)
         return True

@@ -9,19 +9,19 @@ from sqlalchemy import text
 
 from hearth.agent.citations import CITATION, Label, Labels
 from hearth.agent.prompt import DATA_RULE, Allowance, Transcript, in_batches
+from hearth.dreaming.progress import FIRST_READS
 from hearth.dreaming.work import Dream, Harvest, Known
 from hearth.errors import HearthError
 from hearth.memory import memories
 from hearth.memory.recall import ENTRIES, Remembered, remembered_from
 from hearth.memory.store import Entry
 from hearth.memory.summary import HEARTH, IS_TALK
-from hearth.memory.terms import terms_of
+from hearth.memory.terms import terms_of, token_terms
 from hearth.memory.tracing import Tracer
 from hearth.resonance import matters
 from hearth.resonance.matters import Occasion, Update
 from hearth.vocabulary import Relation
 
-TRIES = 3  # at a batch that the model makes nothing usable of
 MOST_NOTES = 20
 INSTRUCTIONS = f"""\
 You keep the long-term memory of a group chat. From the new messages, take the facts and decisions that someone will \
@@ -32,9 +32,11 @@ say that it `contradicts` that. Also list any two saved memories that contradict
 
 {DATA_RULE}"""
 NEW_TALK = text(f"""
-    {ENTRIES} WHERE {IS_TALK} AND (m.sent_at, m.id) > (:at, :key) AND NOT p.is_bot ORDER BY m.sent_at, m.id LIMIT 200
+    {ENTRIES} WHERE {IS_TALK} AND m.sent_at >= :since AND NOT p.is_bot
+      AND NOT EXISTS (SELECT FROM dreamed WHERE entry_id = m.id AND revision = m.revision)
+    ORDER BY m.sent_at, m.id LIMIT 200
 """)
-_NEGATION = re.compile(r"\b(?:no|not|never|without)\b|n['’]t\b", re.IGNORECASE)
+FILLER = {"a", "an", "the", "is", "are", ".", ","}
 
 
 class Finding(BaseModel, str_strip_whitespace=True):
@@ -55,9 +57,8 @@ async def extract(dream: Dream) -> Harvest | None:
     progress, tokens = dream.progress, dream.settings.context_tokens
     if dream.calls is None:
         return None
-    rows = await dream.database.run(
-        NEW_TALK, channel=dream.scope.channel_id, at=progress.read_at, key=progress.read_key
-    )
+    since = max(progress.began_at, progress.read_at - FIRST_READS)
+    rows = await dream.database.run(NEW_TALK, channel=dream.scope.channel_id, since=since)
     talk = next(iter(in_batches(map(remembered_from, rows), tokens * 2 // 3)), [])
     known = await dream.known(with_archived=True)
     current = [one for one in known if not (one.memory.superseded or one.memory.archived)]
@@ -75,14 +76,11 @@ async def extract(dream: Dream) -> Harvest | None:
     if talk or len(saved) > 1:
         found = await dream.ask(Findings, INSTRUCTIONS, f"{prompt}Saved topics: {', '.join(topics) or 'none'}")
         harvest = _Sorting(dream, transcript, known).harvest(found) if found else None
-    progress.failures = (progress.failures + 1) % TRIES if harvest is None else 0
-    if not progress.failures:
-        progress.read_at, progress.read_key = (
-            (talk[-1][0].sent_at, talk[-1][0].key) if talk else (progress.read_at, progress.read_key)
-        )
+    moves_on, harvest = progress.note_try(worked=harvest is not None), harvest or Harvest("malformed")
+    if moves_on:
+        harvest.read, harvest.counts["messages"] = [one for one, _ in talk], len(talk)
+        progress.read_at = max([progress.read_at, *(one.sent_at for one in harvest.read)])
         progress.noted_key = notes[-1].entry.key if notes else progress.noted_key
-    harvest = harvest or Harvest("malformed")
-    harvest.counts["messages"] += len(talk) * (not progress.failures)
     return harvest
 
 
@@ -130,9 +128,8 @@ class _Sorting:
             return
         latest, sources = max(cited, key=lambda one: one.sent_at), self._tracer.sources_of(said, cited)
         topic = "-".join(re.findall(r"\w+", finding.topic.casefold()))[:40]
-        memory = Entry(
-            memories.id_for(f"{latest.id} {said}"), HEARTH, said, latest.sent_at, "memory", title=finding.category
-        )
+        name = memories.id_for(f"{[(one.id, one.revision) for one in sources]} {said}")
+        memory = Entry(name, HEARTH, said, latest.sent_at, "memory", title=finding.category)
         harvest.entries.append(
             replace(
                 memory,
@@ -143,10 +140,10 @@ class _Sorting:
         )
         harvest.counts["memories"] += 1
         self._said[_essence(said)] = memory.id
-        if other and finding.replaces and other.is_bot and other.sent_at <= latest.sent_at:
+        if other and finding.replaces and other.is_bot and not other.revision and other.sent_at <= latest.sent_at:
             harvest.links.append((memory.id, Relation.SUPERSEDES, other.id))
             harvest.counts["superseded"] += 1
-        elif other:  # unclear, or a person's note, which only a person may overrule
+        elif other:  # unclear, or a person's note or correction, which only a person may overrule
             self._conflict(memory.id, said, other, sources)
 
     def _conflict(self, name: str, said: str, other: Remembered, sources: list[Remembered]) -> None:
@@ -161,5 +158,6 @@ class _Sorting:
 
 
 def _essence(statement: str) -> tuple[object, ...]:
-    """The same for wordings that differ only in small words and endings. Order counts, as in "A, not B"."""
-    return *terms_of(statement), len(_NEGATION.findall(statement))
+    """The same for wordings that differ only in filler and endings. "Before" is not "after", nor C++ C#."""
+    words = re.findall(r"\w+|\S", statement.casefold())
+    return tuple(token_terms(word) or word for word in words if word not in FILLER)

@@ -6,32 +6,37 @@ from datetime import UTC, datetime, time, timedelta
 from sqlalchemy import text
 
 from hearth.governance.policy import Scope
+from hearth.memory.recall import Remembered
 from hearth.memory.summary import IS_TALK
 from hearth.storage.database import Queries
 from hearth.storage.presence import OWNER_IS_GONE
 
 FIRST_READS = timedelta(days=31)  # back, unless it is told otherwise
 ENOUGH = 30  # new messages
+TRIES = 3  # at work that the model makes nothing usable of
 NIGHT = time(3)  # UTC
 
 CLAIM = text(f"""
     INSERT INTO dreams AS d (channel_id, began_at, read_at, owner) VALUES (:channel, :since, :since, :owner)
     ON CONFLICT (channel_id) DO UPDATE SET owner = :owner
     WHERE d.owner IS NULL OR d.owner = :owner OR {OWNER_IS_GONE.replace("owner", "d.owner")}
-    RETURNING began_at, read_at, read_key, noted_key, linked_key, failures
+    RETURNING began_at, read_at, noted_key, linked_key, failures
 """)
 RELEASE = text("""
     UPDATE dreams SET owner = NULL, wake_at = CASE WHEN NOT :finished THEN wake_at END
     WHERE channel_id = :channel AND owner = :owner
 """)
 SAVE = text("""
-    UPDATE dreams SET (read_at, read_key, noted_key, linked_key, failures) = (
-        :read_at, :read_key, :noted_key, :linked_key, :failures)
+    UPDATE dreams SET (read_at, noted_key, linked_key, failures) = (:read_at, :noted_key, :linked_key, :failures)
     WHERE channel_id = :channel AND owner = :owner RETURNING 1
+""")
+MARK_READ = text("""
+    INSERT INTO dreamed SELECT * FROM unnest(CAST(:keys AS bigint[]), CAST(:revisions AS integer[]))
+    ON CONFLICT (entry_id) DO UPDATE SET revision = excluded.revision
 """)
 REWIND = text("""
     INSERT INTO dreams AS d (channel_id, began_at, read_at) VALUES (:channel, :since, :since)
-    ON CONFLICT (channel_id) DO UPDATE SET began_at = :since, read_at = :since, read_key = 0 WHERE d.began_at > :since
+    ON CONFLICT (channel_id) DO UPDATE SET began_at = :since, read_at = :since WHERE d.began_at > :since
 """)
 # Only talk that hearth was there for sets it off, so neither an import nor an idle channel costs anything.
 QUEUE = text(f"""
@@ -50,10 +55,14 @@ QUEUE = text(f"""
 class Progress:
     began_at: datetime
     read_at: datetime
-    read_key: int
     noted_key: int
     linked_key: int
     failures: int
+
+    def note_try(self, *, worked: bool) -> bool:
+        """Whether to move on from this piece of work."""
+        self.failures = 0 if worked else (self.failures + 1) % TRIES
+        return not self.failures
 
 
 async def claim(queries: Queries, scope: Scope, owner: int, now: datetime) -> Progress | None:
@@ -68,6 +77,10 @@ async def release(queries: Queries, scope: Scope, owner: int, *, finished: bool)
 async def save(transaction: Queries, scope: Scope, owner: int, progress: Progress) -> bool:
     """False if another process has taken over."""
     return bool(await transaction.run(SAVE, channel=scope.channel_id, owner=owner, **vars(progress)))
+
+
+async def mark_read(transaction: Queries, talk: list[Remembered]) -> None:
+    await transaction.run(MARK_READ, keys=[one.key for one in talk], revisions=[one.revision for one in talk])
 
 
 async def rewind(queries: Queries, scope: Scope, since: datetime) -> None:

@@ -35,6 +35,8 @@ class Harvest:
     entries: list[Entry] = field(default_factory=list)
     links: list[tuple[str, Relation, str]] = field(default_factory=list)
     dropped: list[str] = field(default_factory=list)  # ids, which are then never made again
+    retired: list[str] = field(default_factory=list)  # ids, which may be
+    read: list[Remembered] = field(default_factory=list)
     rests_on: list[Remembered] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
 

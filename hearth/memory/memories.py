@@ -31,7 +31,8 @@ LIST = text(f"""
 """)
 LINK = text("""
     INSERT INTO links SELECT a.id, :relation, b.id FROM entries a, entries b
-    WHERE a.channel_id = :channel AND a.external_id = :origin AND a.kind IN ('memory', 'session') AND NOT a.deleted
+    WHERE a.channel_id = :channel AND a.external_id = :origin AND NOT a.deleted
+      AND a.kind IN ('memory', 'session', 'inquiry', 'tension', 'loop', 'remark')
       AND b.channel_id = :channel AND b.external_id = :target AND NOT b.deleted AND a.id <> b.id
     ON CONFLICT DO NOTHING
 """)

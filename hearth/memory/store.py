@@ -51,6 +51,9 @@ BYPASS = text("""
     FROM entries old
     WHERE old.channel_id = :channel AND old.external_id = :id AND m.sources && ARRAY[old.id] AND NOT m.deleted
 """)
+FREE_ID = text("""
+    UPDATE entries SET external_id = external_id || '-' || id WHERE channel_id = :channel AND external_id = :id
+""")
 DELETE_PLACE = text("""
     UPDATE entries SET deleted = true
     WHERE channel_id = :channel AND (CAST(:thread AS text) IS NULL OR thread = :thread) AND NOT deleted
@@ -106,7 +109,7 @@ def _row(scope: Scope, entry: Entry, author: int) -> dict[str, object]:
         "title": title,
         "tags": tags,
         "files": [asdict(_storable_file(file)) for file in entry.files],
-        "sources": entry.sources or None,
+        "sources": list(dict.fromkeys(entry.sources)) or None,
         "origin": entry.origin,
         "addressed": entry.addressed,
         "own": entry.own,
@@ -139,11 +142,11 @@ async def delete(queries: Queries, scope: Scope, ids: Sequence[str]) -> int:
     return len(await queries.run(DELETE, channel=scope.channel_id, ids=list(ids)))
 
 
-async def retire(transaction: Queries, scope: Scope, ids: Sequence[str]) -> None:
-    """Delete derived entries that are merely out of date. What rested on one now rests on its sources, and stays."""
-    for one in ids:
-        await transaction.run(BYPASS, channel=scope.channel_id, id=one)
-    await delete(transaction, scope, ids)
+async def retire(transaction: Queries, scope: Scope, name: str) -> None:
+    """Delete a derived entry that is merely out of date, and may be made again. What rested on it stays."""
+    await transaction.run(BYPASS, channel=scope.channel_id, id=name)
+    await delete(transaction, scope, [name])
+    await transaction.run(FREE_ID, channel=scope.channel_id, id=name)
 
 
 async def delete_place(queries: Queries, scope: Scope, thread: str | None) -> None:

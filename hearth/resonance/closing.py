@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 log = structlog.get_logger()
 
-LOOK_EVERY, TRIES, MOST_MATTERS = 60, 4, 10  # seconds; at a model that is down; of each kind, in the prompt
+LOOK_EVERY, TRIES, MOST_MATTERS = 60, 12, 10  # seconds; ever further apart; of each kind, in the prompt
 INSTRUCTIONS = f"""\
 You are hearth, a teammate in a group chat. A stretch of work in which you took part has ended. Record it for \
 whichever model works here next: a summary, and what it opened or changed of the unfinished business. An inquiry is a \
@@ -72,7 +72,7 @@ class Review(BaseModel, str_strip_whitespace=True):
 class _Record:
     prepared: str
     rests_on: list[Remembered]
-    linked: list[Remembered]
+    links: list[tuple[str, str]]
     scores: axes.Scores | None
 
 
@@ -112,7 +112,8 @@ class Closer:
                 async with self._database.transaction() as transaction:
                     if record:
                         outcome = await self._save(transaction, scope, session, record)
-                    elif outcome == "malformed":
+                    elif session.attempts >= (2 if outcome == "malformed" else TRIES):
+                        outcome += ", given up"
                         await sessions.end(transaction, session)
                     place, detail = Place(channel, session.thread or None), {"session": session.name, **meter.record()}
                     await self._governance.audit.record(
@@ -148,7 +149,8 @@ class Closer:
             return None, "malformed"
         made = await self._database.run(MADE, channel=scope.channel_id, keys=[one.key for one in talk])
         linked = [*await recall.by_key(self._database, scope, session.memories), *map(remembered_from, made)]
-        return _Record(await store.prepare(self._directory, scope, entries), rests_on, linked, scores), ""
+        links = [(session.name, memory.id) for memory in linked] + _echoes(entries, talk)
+        return _Record(await store.prepare(self._directory, scope, entries), rests_on, links, scores), ""
 
     async def _save(self, transaction: Queries, scope: Scope, session: Open, record: _Record) -> str:
         """If it does not stand, the session stays open and is tried again."""
@@ -158,11 +160,22 @@ class Closer:
             return "overtaken"
         if not await store.save(transaction, scope, record.prepared):
             return "past retention"
-        for memory in record.linked:
-            await memories.link(transaction, scope, session.name, Relation.ABOUT, memory.id)
+        for origin, target in record.links:
+            await memories.link(transaction, scope, origin, Relation.ABOUT, target)
         if record.scores and await sessions.keeps_resonance(transaction, scope, locked=True):
             await sessions.score(transaction, scope, session.name, record.scores)
         return "closed"
+
+
+def _echoes(entries: list[Entry], talk: list[Remembered]) -> list[tuple[str, str]]:
+    """Which have words of which of hearth's answers. A trigger erases them with those."""
+    tracer, theirs = tracing.Tracer(one for one in talk if one.own), [one for one in talk if not one.own]
+    return [
+        (entry.id, one.id)
+        for entry in entries
+        for one in tracer.sources_of(f"{entry.text} {(entry.detail or {}).get('target', '')}", theirs)
+        if one.own
+    ]
 
 
 def _entries(
@@ -178,7 +191,9 @@ def _entries(
     for change in review.updates:
         cited = [one for label in change.sources if (one := transcript.sources.get(label)) and not one.own]
         plain = change.model_copy(update={name: CITATION.sub("", getattr(change, name)) for name in ("text", "remark")})
-        updates.append((plain, tracer.sources_of(plain.words, cited or theirs)))
+        # So that the name goes when its bearer is forgotten.
+        by_owner = [one for one in theirs if one.author.casefold() == (change.owner or "").lstrip("@").casefold()]
+        updates.append((plain, tracer.sources_of(plain.words, [*(cited or theirs), *by_owner[-1:]])))
     sources, ended_at = tracer.sources_of(said, theirs), max(one.sent_at for one in shown)
     entries = matters.entries_for(updates, known, Occasion(summary.HEARTH, ended_at, session.name))
     rests_on = [*shown, *sources, *(one for _, found in updates for one in found), *(matter.entry for matter in known)]

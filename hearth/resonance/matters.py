@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 from sqlalchemy import Row, text
 
 from hearth.errors import HearthError
@@ -65,9 +65,15 @@ class Update(BaseModel, str_strip_whitespace=True):
     owner: str | None = Field(None, max_length=80, description="Of a new loop: a speaker's name, or hearth")
     target: str | None = Field(None, max_length=200, description="Of a new loop: a repository or host, if any")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, given: object) -> object:
+        """Models write null and "" for each other."""
+        return {key: one for key, one in given.items() if one not in (None, "")} if isinstance(given, dict) else given
+
     @property
     def words(self) -> str:
-        return " ".join(filter(None, [self.text, self.remark, self.target]))
+        return " ".join(filter(None, [self.text, self.remark, self.owner, self.target]))
 
 
 @dataclass(frozen=True)

@@ -29,9 +29,10 @@ START = text(f"""
     RETURNING {OPEN_COLUMNS}
 """)
 GET_OPEN = text(f"SELECT {OPEN_COLUMNS} FROM open_sessions WHERE channel_id = :channel AND thread = :thread")
-# Taking one puts it off for others, which also spaces out tries while the model is down.
+# Taking one puts it off for others, which also spaces out tries while the model is down or a budget spent.
 TAKE_DUE = text(f"""
-    UPDATE open_sessions SET due_at = CAST(:now AS timestamptz) + interval '15 minutes', attempts = attempts + 1
+    UPDATE open_sessions
+    SET due_at = CAST(:now AS timestamptz) + interval '15 minutes' * 2 ^ attempts, attempts = attempts + 1
     WHERE (channel_id, thread) = (
         SELECT channel_id, thread FROM open_sessions WHERE due_at <= :now ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED
     ) RETURNING {OPEN_COLUMNS}

@@ -12,6 +12,7 @@ from hearth.chat.markup import escape
 from hearth.chat.tasks import starting
 from hearth.chat.tasks.scheduling import confirmation
 from hearth.chat.turn import Turn
+from hearth.dreaming.digesting import was_posted
 from hearth.settings import Settings
 from hearth.storage.database import Database, Queries
 from hearth.tasks import records, routines
@@ -60,6 +61,8 @@ class Running:
             answer = _reminder(routine)
         elif request and (command := parse(request.job)) and command.name == "reflection":
             answer = await briefing.reflection(self._database, turn, command.argument)  # it is written already
+            if not (latest := next(iter(answer.sources), None)) or await was_posted(self._database, latest):
+                return silence("routine.skip", routine=routine.id, reason="no new reflection")
         else:
             answer = await self._begin(turn, report, routine)
         if report.due_at and datetime.now(UTC) - report.due_at > LATE:

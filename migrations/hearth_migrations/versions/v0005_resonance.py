@@ -43,6 +43,23 @@ STATEMENTS = [
     CREATE TRIGGER follow_remark AFTER INSERT OR UPDATE OF deleted ON entries FOR EACH ROW
     WHEN (NEW.kind = 'remark') EXECUTE FUNCTION follow_remark()""",
     """
+    -- An answer goes with whatever was near it, so a record of a session only links to one whose words it has.
+    -- It goes only if that answer itself is erased.
+    CREATE FUNCTION follow_answer() RETURNS trigger LANGUAGE plpgsql AS $$
+    DECLARE echo entries;
+    BEGIN
+        FOR echo IN
+            UPDATE entries SET deleted = true WHERE id = ANY(ARRAY(SELECT from_id FROM links WHERE to_id = NEW.id))
+              AND kind IN ('session', 'inquiry', 'tension', 'loop', 'remark') AND NOT deleted RETURNING *
+        LOOP
+            PERFORM withdraw_derived(echo);
+        END LOOP;
+        RETURN NULL;
+    END $$""",
+    """
+    CREATE TRIGGER follow_answer AFTER UPDATE OF deleted ON entries FOR EACH ROW
+    WHEN (NEW.own AND NEW.deleted > OLD.deleted AND pg_trigger_depth() = 0) EXECUTE FUNCTION follow_answer()""",
+    """
     -- It has no column for who took part.
     CREATE TABLE open_sessions (
         channel_id bigint REFERENCES channels,
@@ -70,8 +87,7 @@ STATEMENTS = [
     CREATE TABLE dreams (
         channel_id bigint PRIMARY KEY REFERENCES channels,
         began_at timestamptz NOT NULL,  -- nothing earlier is read
-        read_at timestamptz NOT NULL,  -- with read_key, the last message that was
-        read_key bigint NOT NULL DEFAULT 0,
+        read_at timestamptz NOT NULL,  -- the time of the latest message that was
         noted_key bigint NOT NULL DEFAULT 0,  -- the last of people's notes that was
         linked_key bigint NOT NULL DEFAULT 0,
         failures integer NOT NULL DEFAULT 0,  -- at the next batch
@@ -79,6 +95,9 @@ STATEMENTS = [
         wake_at timestamptz,  -- when its workflow is next to be started
         owner bigint
     )""",
+    """
+    -- The messages that it has read. One that comes late, or is edited, is not among them.
+    CREATE TABLE dreamed (entry_id bigint PRIMARY KEY REFERENCES entries, revision integer NOT NULL)""",
     "CREATE INDEX dreams_to_wake ON dreams (wake_at) WHERE wake_at IS NOT NULL",
 ]
 
