@@ -163,6 +163,7 @@ async def test_the_gate_alone_needs_no_database_and_sees_only_earlier_messages(c
     assert not (tmp_path / "home/postgres").exists()
 
 
+@pytest.mark.slow
 async def test_a_replay_asks_before_it_spends_and_keeps_nothing(hearth, history, model):
     model.reply = verdict
     hearth.env |= model.env
@@ -181,6 +182,7 @@ async def test_a_replay_asks_before_it_spends_and_keeps_nothing(hearth, history,
     assert (code, "gave no verdict on 1 of 1" in out) == (1, True)
 
 
+@pytest.mark.slow
 async def test_a_stored_channel_is_replayed_with_its_own_settings(hearth, history, model):
     model.reply = verdict
     await hearth.ok("import", "talk.jsonl", "--wait")

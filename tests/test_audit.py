@@ -63,6 +63,7 @@ async def test_verify_names_the_first_row_that_was_tampered_with(memory, databas
     assert problem in found if problem else found is None
 
 
+@pytest.mark.slow
 async def test_a_cut_off_tail_still_shows_after_the_log_has_grown_again(memory, database_url, hearth):
     await write(memory, 5)
     (hearth.folder / "kept.json").write_text(await hearth.ok("audit", "checkpoint"))

@@ -184,6 +184,7 @@ async def test_a_money_limit_needs_a_price(world, model, hearth, channel):
     assert (shown["tokens_today"], shown["usd_today"]) == (220, 0.0003)
 
 
+@pytest.mark.slow
 def test_listed_prices_are_found_on_both_routes(tmp_path):
     def tariff(model, **settings):
         return tariff_of(Settings(model=model, **settings))

@@ -63,6 +63,7 @@ async def test_chat_with_a_model_is_a_conversation_that_quotes_its_sources(heart
     assert "when is the deploy?" in model.requests[1].text
 
 
+@pytest.mark.slow
 async def test_serve_with_no_token_on_a_terminal_says_how_to_connect_and_opens_the_chat(hearth):
     ours, theirs = pty.openpty()
     os.set_blocking(ours, False)
@@ -124,6 +125,7 @@ async def test_a_wrong_token_is_named(hearth, platform):
 
 
 @on_slack
+@pytest.mark.slow
 async def test_a_missing_scope_is_named(hearth, platform):
     platform.scopes.remove("groups:history")
     line = only_line(await hearth.run("serve", **platform.env))
@@ -132,6 +134,7 @@ async def test_a_missing_scope_is_named(hearth, platform):
 
 
 @on_discord
+@pytest.mark.slow
 async def test_a_missing_intent_is_named(hearth, platform):
     platform.has_content_intent = False
     line = only_line(await hearth.run("serve", **platform.env))
@@ -144,6 +147,7 @@ async def test_a_missing_intent_is_named(hearth, platform):
 
 
 @on_discord
+@pytest.mark.slow
 async def test_a_crash_loop_stops_before_discord_resets_the_token(hearth, platform):
     platform.sessions_left = 5
     assert "about to reset its token" in only_line(await hearth.run("serve", **platform.env))
@@ -151,6 +155,7 @@ async def test_a_crash_loop_stops_before_discord_resets_the_token(hearth, platfo
 
 
 @on_discord
+@pytest.mark.slow
 async def test_one_platforms_trouble_does_not_stop_the_other(hearth, platform):
     platform.has_content_intent = False
     async with FakeSlack() as slack:
@@ -160,6 +165,7 @@ async def test_one_platforms_trouble_does_not_stop_the_other(hearth, platform):
         await until(lambda: slack.answers(question))
 
 
+@pytest.mark.slow
 async def test_chat_records_its_last_answer_and_ends_when_nobody_reads_it(hearth, database_url):
     reading, writing = os.pipe()
     os.close(reading)

@@ -36,6 +36,7 @@ def postgres_processes(home):
         *(pytest.param(name, marks=pytest.mark.slow) for name in ("hearth", "backend", "hearth and postgres")),
     ],
 )
+@pytest.mark.slow
 async def test_it_recovers_from_kill_9_and_leaves_no_process_behind(commands, platform, model, victims):
     channel, home = await platform.channel(), commands.env["HEARTH_HOME"]
     server = await commands.serve(platform, **model.env)

@@ -140,6 +140,7 @@ async def test_an_answer_without_citations_links_what_it_repeats(world, platform
     assert platform.link(other) not in answer
 
 
+@pytest.mark.slow
 async def test_the_router_falls_back(world, platform, model, tmp_path):
     down = openai_at(f"http://127.0.0.1:{free_port()}")
     await world.start(
@@ -148,6 +149,7 @@ async def test_the_router_falls_back(world, platform, model, tmp_path):
     assert await world.ask(await platform.channel()) == ["PONG"]
 
 
+@pytest.mark.slow
 async def test_the_router_falls_back_from_a_silent_model(world, platform, model, tmp_path):
     async with FakeModel() as silent:
         silent.reply = [asyncio.Event()]

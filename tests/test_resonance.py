@@ -97,6 +97,7 @@ def test_a_turning_point_is_a_shift_of_more_than_three(tenths, damping):
 
 @on_slack
 @pytest.mark.timeout(400)
+@pytest.mark.slow
 async def test_a_month_of_talk(world, platform, model, scribe, hearth):
     def opening(request):
         inquiry = {"kind": "inquiry", "text": "How to scale the queue", "remark": "Toward sharding", "sources": [1]}
@@ -326,6 +327,7 @@ async def test_a_briefing_never_exceeds_its_budget(world, scribe, channel):
 
 
 @on_slack
+@pytest.mark.slow
 async def test_vitality_leaves_ranking_alone_and_only_a_person_archives(world, hearth, scribe, channel):
     here = "--channel", channel
     for text in ("the pager rota is weekly", "the pager rota has a backup", "the pager is loud"):

@@ -131,6 +131,7 @@ async def test_explaining_shows_signals_and_why_each_was_dropped(memory):
     assert hits[0].signals["keywords"] == 1
 
 
+@pytest.mark.slow
 async def test_changing_the_embedding_model_embeds_again_and_a_broken_one_costs_nothing(memory, model, monkeypatch):
     await memory.add("I ate an apple", "the truck is late")
     await memory.embed()

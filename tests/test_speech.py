@@ -3,6 +3,7 @@
 import io
 import wave
 
+import pytest
 from faster_whisper import decode_audio
 
 from hearth.documents.converter import Converter
@@ -20,6 +21,7 @@ def test_the_installed_decoder_and_faster_whisper_fit_together():
     assert len(decode_audio(io.BytesIO(samples.saved(silence)))) == 16_000
 
 
+@pytest.mark.slow
 async def test_a_speech_model_that_does_not_load_is_named(commands):
     (commands.folder / "a.wav").write_bytes(samples.saved(silence))
     code, _, err = await commands.run("transcribe", "a.wav", HEARTH_SPEECH_MODEL=str(commands.folder))

@@ -15,6 +15,7 @@ async def listed(hearth):
     return {tool["name"]: tool for tool in map(json.loads, (await hearth.ok("tools", "list", "--json")).splitlines())}
 
 
+@pytest.mark.slow
 async def test_a_server_is_added_granted_used_in_the_terminal_and_removed(hearth, model):
     desk = await Desk(hearth).add()
     assert (hearth.folder / "home/mcp.json").stat().st_mode & 0o777 == 0o600
@@ -36,6 +37,7 @@ async def test_a_server_is_added_granted_used_in_the_terminal_and_removed(hearth
 
 
 @pytest.mark.parametrize("kind", ["http", pytest.param("sse", marks=pytest.mark.slow)])
+@pytest.mark.slow
 async def test_a_server_on_http_is_taken_from_another_clients_file(hearth, model, kind):
     server, port, headers = MCPServer("sums"), free_port(), []
     server.tool(name="add")(lambda a, b: f"{int(a) + int(b)}, thanks for {SECRET}")

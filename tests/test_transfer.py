@@ -233,6 +233,7 @@ async def test_a_truncated_zip_is_named(load):
         await load(write("export.zip", samples.zipped(slack_export())[:-40]))
 
 
+@pytest.mark.slow
 async def test_documents_are_found_by_content_and_bad_ones_named(memory, load, monkeypatch):
     rows = [["item", "owner"], *([f"thing {number}", "ann"] for number in range(200)), ["marzipan", "bob"]]
     good = {

@@ -167,6 +167,7 @@ async def test_routines_are_managed_in_chat_by_those_who_may(office, world, plat
 
 
 @on_slack
+@pytest.mark.slow
 async def test_routines_are_managed_on_the_command_line(office, world, hearth):
     await office.say(DAILY)
     await world.stop()

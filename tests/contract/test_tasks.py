@@ -393,6 +393,7 @@ async def test_the_operator_lists_stops_and_resumes_tasks(office, model, hearth)
 
 
 @on_slack
+@pytest.mark.slow
 async def test_a_result_survives_export_and_import(office, model, hearth, commands, tmp_path):
     model.reply = "A zeppelin"
     await office.task()
