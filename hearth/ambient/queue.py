@@ -11,7 +11,7 @@ from hearth.governance.audit import HEARTH, Audit
 from hearth.governance.fga.evaluator import Verdict
 from hearth.memory.directory import CHANNEL_COLUMNS, channel_from
 from hearth.memory.recall import ENTRY_COLUMNS, Remembered, remembered_from
-from hearth.storage.database import Queries
+from hearth.storage.database import Queries, Rows
 from hearth.storage.presence import OWNER_IS_GONE
 
 BATCH = 200
@@ -76,21 +76,20 @@ async def waiting(queries: Queries, platform: str) -> list[Waiting]:
 
 
 async def new(queries: Queries, channel_id: int) -> list[Queued]:
-    return [Queued(remembered_from(row), *row[-3:]) for row in await queries.run(NEW, channel=channel_id)]
+    return _queued(await queries.run(NEW, channel=channel_id))
 
 
 async def claim(queries: Queries, channel_id: int, owner: int) -> Queued | None:
     """A channel's candidates are judged one at a time, so that a cooldown saves the next one's cost."""
-    return next(
-        (Queued(remembered_from(row), *row[-3:]) for row in await queries.run(CLAIM, channel=channel_id, owner=owner)),
-        None,
-    )
+    return next(iter(_queued(await queries.run(CLAIM, channel=channel_id, owner=owner))), None)
 
 
 async def expire(transaction: Queries, channel_id: int, late: timedelta) -> list[Queued]:
-    return [
-        Queued(remembered_from(row), *row[-3:]) for row in await transaction.run(EXPIRE, channel=channel_id, late=late)
-    ]
+    return _queued(await transaction.run(EXPIRE, channel=channel_id, late=late))
+
+
+def _queued(rows: Rows) -> list[Queued]:
+    return [Queued(remembered_from(row), *row[-3:]) for row in rows]
 
 
 async def let_wait(queries: Queries, key: int, score: float, wait: timedelta) -> None:

@@ -10,6 +10,7 @@ from hearth.ambient.rules import Stage
 from hearth.ambient.settings import in_words
 from hearth.governance.limits import quantity
 from hearth.memory.recall import Remembered
+from hearth.memory.text import one_line
 
 Line = dict[str, Any]
 THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9)
@@ -175,5 +176,4 @@ def quoted(entry: Line) -> str:
 
 
 def _short(text: str) -> str:
-    words = " ".join(text[: 4 * WIDTH].split())
-    return words if len(words) <= WIDTH else f"{words[: WIDTH - 1]}…"
+    return one_line(text[: 4 * WIDTH], WIDTH)

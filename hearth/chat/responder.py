@@ -180,13 +180,8 @@ class Responder:
             there = turn.elsewhere.get(source.channel_id)
             return f"{there.id}/{source.id}" if there else source.id
 
-        action = (
-            "reply.rewritten"
-            if not stands
-            else answer.outcome
-            if "." in answer.outcome
-            else ACTIONS.get(answer.outcome, "reply")
-        )
+        usual = answer.outcome if "." in answer.outcome else ACTIONS.get(answer.outcome, "reply")
+        action = usual if stands else "reply.rewritten"
         detail = {"outcome": answer.outcome, **turn.meter.record(), **answer.detail}
         detail |= {"shown": list(map(name, answer.sources)), "cited": list(map(name, cited))}
         detail |= {"tools": [{"tool": step.tool, "outcome": step.outcome} for step in turn.steps]} if turn.steps else {}

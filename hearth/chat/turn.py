@@ -67,6 +67,11 @@ class Turn:
             await self.roster.confirm(self.duty.place.channel, self.access.person_id, afresh=afresh)
             self.access = replace(self.access, confirmed=True)
 
+    async def require_role(self, relation: str, *, afresh: bool = True) -> None:
+        """Raises Denied."""
+        await self.confirm_role(afresh=afresh)
+        await self.require(relation)
+
     async def confirm_owner(self, person_id: str) -> None:
         """Before a task goes on in the name of someone who may have left or been demoted since they asked."""
         channel = self.duty.place.channel

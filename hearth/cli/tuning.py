@@ -126,13 +126,11 @@ def rate(number: int, *, good: bool) -> None:
     async def job(governance: Governance, _: Settings) -> None:
         database, directory = governance.database, Directory(governance.database)
         key = await drafts.channel_of(database, number)
-        found = [one for one in await directory.for_operator() if one[1].channel_id == key]
-        if not (found and (draft := await drafts.get(database, found[0][1], number))):
+        found = await directory.with_key(key) if key else None
+        if not (found and (draft := await drafts.get(database, found[1], number))):
             raise HearthError(f"There is no draft {number}.", "`hearth ambient log --channel C` lists them.")
         async with database.transaction() as transaction:
-            raised = await drafts.rate(
-                transaction, governance.audit, Place(found[0][0]), draft, OPERATOR, None, good=good
-            )
+            raised = await drafts.rate(transaction, governance.audit, Place(found[0]), draft, OPERATOR, None, good=good)
         say(f"Noted. The threshold is now {raised:g}." if raised else "Noted.")
 
     with_governance(job)

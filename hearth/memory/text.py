@@ -41,3 +41,8 @@ def redacted(text: str) -> str:
 @cache
 def secret_scanner() -> Scanner:
     return Scanner(Rules(), base64=False)
+
+
+def one_line(text: str, longest: int) -> str:
+    words = " ".join(text.split())
+    return words if len(words) <= longest else f"{words[: longest - 1]}…"

@@ -9,6 +9,7 @@ from hearth.agent.prompt import BYTES_PER_TOKEN
 from hearth.governance.policy import Scope
 from hearth.memory import axes, vitality
 from hearth.memory.recall import Remembered
+from hearth.memory.text import one_line
 from hearth.resonance import matters, sessions
 from hearth.resonance.drift import drift_of
 from hearth.storage.database import Queries
@@ -92,5 +93,4 @@ def _of_drift(recent: list[sessions.Session]) -> Iterator[Line]:
 
 
 def _clipped(text: str, longest: int) -> str:
-    words = " ".join(text[: 2 * longest].split())
-    return words if len(words) <= longest else f"{words[: longest - 1]}…"
+    return one_line(text[: 2 * longest], longest)

@@ -162,7 +162,7 @@ class Closer:
             return "past retention"
         for origin, target in record.links:
             await memories.link(transaction, scope, origin, Relation.ABOUT, target)
-        if record.scores and await sessions.keeps_resonance(transaction, scope, locked=True):
+        if record.scores:
             await sessions.score(transaction, scope, session.name, record.scores)
         return "closed"
 

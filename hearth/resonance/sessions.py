@@ -9,7 +9,6 @@ from typing import Any
 
 from sqlalchemy import Row, text
 
-from hearth.errors import HearthError
 from hearth.governance.policy import Scope
 from hearth.memory.axes import Scores
 from hearth.memory.recall import ENTRY_COLUMNS, Remembered, remembered_from
@@ -51,7 +50,6 @@ CLOSED = f"""
     FROM entries m JOIN people p ON p.id = m.author_id WHERE m.channel_id = :channel
 """
 LATEST = text(f"{CLOSED} AND m.kind = 'session' AND NOT m.deleted ORDER BY m.sent_at DESC, m.id DESC LIMIT :limit")
-SCORED = text(f"{CLOSED} AND m.resonance IS NOT NULL ORDER BY m.sent_at DESC, m.id DESC LIMIT :limit")
 ALIKE = text(f"""
     {CLOSED} AND m.resonance IS NOT NULL AND m.external_id <> :besides
     ORDER BY m.resonance <-> CAST(CAST(:scores AS real[]) AS vector), m.id DESC LIMIT :limit
@@ -62,7 +60,7 @@ KEEPS_RESONANCE, KEEPS_LOCKED = text(KEEPS), text(f"{KEEPS} FOR SHARE")
 SET_KEEPS = text("UPDATE channels SET keeps_resonance = :keeps WHERE id = :channel")
 SCORE = text("""
     UPDATE entries SET resonance = CAST(CAST(:scores AS real[]) AS vector)
-    WHERE channel_id = :channel AND external_id = :name AND kind = 'session' AND NOT deleted RETURNING 1
+    WHERE channel_id = :channel AND external_id = :name AND kind = 'session' AND NOT deleted
 """)
 UNSCORE = text("UPDATE entries SET resonance = NULL WHERE channel_id = :channel AND resonance IS NOT NULL RETURNING 1")
 
@@ -141,12 +139,9 @@ async def end(queries: Queries, session: Open) -> bool:
     return bool(await queries.run(END, **where, name=session.name, turns=session.turns))
 
 
-async def latest(queries: Queries, scope: Scope, limit: int, *, scored: bool = False) -> list[Session]:
+async def latest(queries: Queries, scope: Scope, limit: int) -> list[Session]:
     """Oldest first."""
-    return [
-        Session.of(row)
-        for row in reversed(await queries.run(SCORED if scored else LATEST, channel=scope.channel_id, limit=limit))
-    ]
+    return list(map(Session.of, reversed(await queries.run(LATEST, channel=scope.channel_id, limit=limit))))
 
 
 async def get(queries: Queries, scope: Scope, name: str) -> Session | None:
@@ -164,10 +159,9 @@ async def keeps_resonance(queries: Queries, scope: Scope, *, locked: bool = Fals
 
 
 async def score(transaction: Queries, scope: Scope, name: str, scores: Scores) -> None:
-    if not await keeps_resonance(transaction, scope, locked=True):
-        raise HearthError("Resonance is off here.")
-    if not await transaction.run(SCORE, channel=scope.channel_id, name=name, scores=list(scores)):
-        raise HearthError(f"There is no closed session {name[:40]} here.")
+    """Unless resonance is off by now."""
+    if await keeps_resonance(transaction, scope, locked=True):
+        await transaction.run(SCORE, channel=scope.channel_id, name=name, scores=list(scores))
 
 
 async def switch_resonance(transaction: Queries, scope: Scope, action: str) -> int:

@@ -10,6 +10,7 @@ from hearth.events import SELF_MENTION, Channel, Place
 from hearth.governance import policy
 from hearth.governance.policy import Scope
 from hearth.memory.recall import ENTRY_COLUMNS, Remembered, remembered_from
+from hearth.memory.text import one_line
 
 LONGEST_TITLE = 80
 
@@ -30,8 +31,7 @@ def words_of(request: Remembered) -> str:
 
 
 def title_of(request: Remembered) -> str:
-    words = " ".join(re.sub(r"^\W{0,20}task\s*:", "", words_of(request)[:1000], flags=re.IGNORECASE).split())
-    return words if len(words) <= LONGEST_TITLE else f"{words[: LONGEST_TITLE - 1]}…"
+    return one_line(re.sub(r"^\W{0,20}task\s*:", "", words_of(request)[:1000], flags=re.IGNORECASE), LONGEST_TITLE)
 
 
 class Job(BaseModel):

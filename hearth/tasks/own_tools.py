@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, Field, field_validator
 
+from hearth.memory.text import one_line
 from hearth.tasks.records import Item
 from hearth.tools.catalog import Tool
 
@@ -38,8 +39,7 @@ class UpdateChecklist(BaseModel):
     @field_validator("done", "to_do")
     @classmethod
     def _short(cls, items: list[str]) -> list[str]:
-        lines = (" ".join(item.split()) for item in items if item.strip())
-        return [line if len(line) <= LONGEST_ITEM else f"{line[: LONGEST_ITEM - 1]}…" for line in lines]
+        return [one_line(item, LONGEST_ITEM) for item in items if item.strip()]
 
     def items(self) -> list[Item]:
         to_do = [Item(text=item) for item in self.to_do[:MOST_ITEMS]]

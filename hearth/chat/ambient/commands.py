@@ -42,12 +42,12 @@ class AmbientCommands:
             case Command("go_ambient" | "go_live") if turn.duty.place.channel.kind == "direct":
                 return Answer("In a direct message I answer everything anyway.", "refused")
             case Command("go_ambient"):
-                await _as_a_member(turn, "can_start_task")
+                await turn.require_role("can_start_task")
                 return await self._change(turn, {"mode": "shadow"}, SHADOW)
             case Command("go_live"):
                 return await self._propose_going_live(turn)
             case Command("ambient_off"):
-                await _as_a_member(turn, "can_stop_task")
+                await turn.require_role("can_stop_task")
                 return await self._change(turn, {"mode": "off"}, "Ambient mode is off here. I still answer mentions.")
             case Command("quiet" | "speak" as word):
                 return await self._mute(turn, ending=word == "speak")
@@ -68,7 +68,7 @@ class AmbientCommands:
         return await self._objection(turn) or await self._change(turn, {"mode": "live"}, said)
 
     async def _objection(self, turn: Turn) -> Answer | None:
-        await _as_a_member(turn, "can_change_ambient")
+        await turn.require_role("can_change_ambient")
         mode = (await control.rules_of(self._database, turn.duty.scope)).mode
         reasons = {"off": "Say `go ambient` first, so that there is a record to go by.", "live": "It is live already."}
         reason = reasons.get(mode) if self._settings.model else NEEDS_A_MODEL
@@ -99,7 +99,7 @@ class AmbientCommands:
             return Answer("I am not muted here.", "refused")
         if not ending:
             return Answer(f"I will not speak unasked {mute_in_words(rules)}. Mentions I still answer.", "muted")
-        await _as_a_member(turn, "can_stop_task")
+        await turn.require_role("can_stop_task")
         said = "I am no longer muted." + f" Ambient mode is {rules.mode} here." * (rules.mode != "live")
         return Answer(
             said, "ambient.unmute", effect=lambda queries: control.mute(queries, duty.scope, duty.said_at, None)
@@ -130,7 +130,7 @@ class AmbientCommands:
         if not (found := _SETTING.fullmatch(" ".join(words.split()).rstrip(".!"))):
             return Answer(HOW_TO_SET, "refused")
         name = found[1].lower().replace("-", " ").replace("timezone", "time zone")
-        await _as_a_member(turn, "can_change_budget" if name == "budget" else "can_change_ambient")
+        await turn.require_role("can_change_budget" if name == "budget" else "can_change_ambient")
         try:
             if name != "budget":
                 return await self._change(turn, changes_for(name, found[2]), f"I have set the {name}.")
@@ -153,7 +153,7 @@ class AmbientCommands:
         )
 
     async def _rate(self, turn: Turn, words: str) -> Answer:
-        await _as_a_member(turn, "can_stop_task")
+        await turn.require_role("can_stop_task")
         good, number = words.lower().startswith("good"), int("".join(filter(str.isdecimal, words)))
         if (draft := await drafts.get(self._database, turn.duty.scope, number)) is None:
             return Answer(f"This channel has no draft {number}. `ambient log` lists them.", "refused")
@@ -163,11 +163,6 @@ class AmbientCommands:
             await drafts.rate(transaction, self._governance.audit, turn.duty.place, draft, who, turn.verdict, good=good)
 
         return Answer("Noted." if good else "Noted. Bad drafts make me surer before I speak.", "rated", effect=save)
-
-
-async def _as_a_member(turn: Turn, relation: str) -> None:
-    await turn.confirm_role()
-    await turn.require(relation)
 
 
 def _opt(turn: Turn, *, out: bool) -> Answer:

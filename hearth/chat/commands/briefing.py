@@ -132,8 +132,7 @@ async def _switch(turn: Turn, action: str) -> Answer:
     """Any member may turn it off."""
     if turn.duty.place.channel.kind == "direct":
         return Answer("Resonance is always off in a direct message.", "refused")
-    await turn.confirm_role()
-    await turn.require("can_stop_task" if action == "off" else "can_manage")
+    await turn.require_role("can_stop_task" if action == "off" else "can_manage")
 
     async def save(transaction: Queries) -> None:
         await sessions.switch_resonance(transaction, turn.duty.scope, action)

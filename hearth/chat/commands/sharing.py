@@ -15,8 +15,7 @@ UNKNOWN = Answer("I know of no other channel by that name that you can see. Is h
 
 
 async def propose(governance: Governance, turn: Turn, name: str) -> Answer:
-    await turn.confirm_role()
-    await turn.require("can_share")
+    await turn.require_role("can_share")
     visible = await _visible(turn)
     if len(found := _called(name, visible)) != 1:
         return UNKNOWN
@@ -35,8 +34,7 @@ async def propose(governance: Governance, turn: Turn, name: str) -> Answer:
 
 
 async def confirm(governance: Governance, turn: Turn, reader_id: int, was_public: int) -> Answer:
-    await turn.confirm_role()
-    await turn.require("can_share")
+    await turn.require_role("can_share")
     if (reader := (await _visible(turn)).get(reader_id)) is None:
         return UNKNOWN
     if reader.kind == "public" and not was_public:
@@ -52,8 +50,7 @@ async def confirm(governance: Governance, turn: Turn, reader_id: int, was_public
 
 async def stop(governance: Governance, turn: Turn, name: str) -> Answer:
     """With no name, it ends every grant: the members need not be able to see the channels that have one."""
-    await turn.confirm_role()
-    await turn.require("can_stop_sharing")
+    await turn.require_role("can_stop_sharing")
     facts = await tuples.on(governance.database, turn.duty.scope.memory, *policy.READERS)
     if name:
         named = _called(name, await turn.directory.by_key(int(tuples.id_in(fact.subject)) for fact in facts))

@@ -39,8 +39,7 @@ async def manage(database: Database, turn: Turn, words: str) -> Answer:
     if not (routine and routine.stands):
         return Answer(f"This channel has no routine {number}. `routines` lists them.", "refused")
     if turn.is_by_a_bot or routine.person_id != turn.access.person_id:
-        await turn.confirm_role()
-        await turn.require("can_stop_task" if action == "pause" else "can_manage")
+        await turn.require_role("can_stop_task" if action == "pause" else "can_manage")
     return Answer(
         routine.once_done(action),
         f"routine.{action}",

@@ -22,8 +22,7 @@ async def may_hand_off(turn: Turn, kind: Kind) -> bool:
 async def objection(turn: Turn, settings: Settings, kind: Kind) -> Answer | None:
     """Raises Denied."""
     if kind == "task" or turn.is_by_a_bot:
-        await turn.confirm_role(afresh=False)
-        await turn.require("can_start_task")
+        await turn.require_role("can_start_task", afresh=False)
     return Answer(NO_MODEL, "refused") if kind == "task" and not settings.model else None
 
 

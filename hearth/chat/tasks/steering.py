@@ -37,8 +37,7 @@ class Steering:
             return _which(tasks, "stop")
         [task] = tasks
         if turn.is_by_a_bot or task.person_id != turn.access.person_id:
-            await turn.confirm_role()
-            await turn.require("can_stop_task")
+            await turn.require_role("can_stop_task")
         said = f"Task {task.id} is stopped."
         so_far = await steps.of(self._database, task.id, with_content=False)
         said += "".join(
@@ -117,8 +116,7 @@ class Steering:
 
     async def _may_steer(self, turn: Turn, task: Task) -> None:
         """Whoever steers it must be someone who could have started it."""
-        await turn.confirm_role(afresh=False)
-        await turn.require("can_start_task")
+        await turn.require_role("can_start_task", afresh=False)
         await turn.confirm_owner(task.person_id)
 
 
