@@ -283,11 +283,14 @@ async def test_no_timeline_gets_a_post_past_a_hard_gate(lounge, world, platform,
     }
 
     async def talk():
+        next_fault = 0
         while True:
             root = await platform.say(lounge.channel, ".", "robot")
             await platform.say(lounge.channel, "let us move the billing service off Postgres", thread=root)
-            if chance.random() < 0.1:
+            # One at a time, and with a rest: faults that come faster than retries back off would stop every post.
+            if chance.random() < 0.2 and not platform.faults["post"] and platform.count("post") >= next_fault:
                 platform.fail("post", chance.choice(["429", "500", "lost"]))
+                next_fault = platform.count("post") + 2
             await asyncio.sleep(chance.uniform(0.2, 0.8))
 
     async def pass_time():
