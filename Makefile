@@ -6,7 +6,7 @@ PYTEST := $(BIN)/pytest -q -n 6 --dist worksteal
 .PHONY: run test test-slow test-all lint constraints
 
 run: .venv/installed
-	@exec $(BIN)/hearth serve
+	@exec $(BIN)/hearth serve --link
 
 test: .venv/installed-dev
 	$(PYTEST) -m "not slow"
@@ -38,6 +38,6 @@ $(BIN)/pip:
 
 .venv/installed-dev: pyproject.toml constraints.txt tests/oracle.txt | $(BIN)/pip
 	@echo "Installing hearth and its test tools into .venv. The first time takes a minute or two."
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,voice]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,letta,voice]'
 	$(BIN)/pip install --quiet --require-hashes --requirement tests/oracle.txt
 	@touch $@ .venv/installed

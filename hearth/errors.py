@@ -12,6 +12,10 @@ class HearthError(Exception):
         self.fix = fix
 
 
+class Missing(HearthError):
+    """It is not there, or not for this caller to know of: the two look the same."""
+
+
 @dataclass(frozen=True)
 class Finding:
     """One line of `hearth doctor`. It is a failure if it comes with a fix."""

@@ -10,6 +10,12 @@ SELF_MENTION = "@hearth"
 
 
 @dataclass(frozen=True, slots=True)
+class Workspace:
+    platform: str
+    id: str
+
+
+@dataclass(frozen=True, slots=True)
 class Channel:
     """A unit of memory. A direct message and a private thread are channels of their own."""
 
@@ -23,6 +29,11 @@ class Channel:
     @property
     def title(self) -> str:
         return "a direct message" if self.kind == "direct" else self.name or self.id
+
+    @property
+    def ref(self) -> str:
+        """Names it and no other, wherever a channel is asked for."""
+        return f"{self.platform}:{self.id}"
 
 
 @dataclass(frozen=True, slots=True)

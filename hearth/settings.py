@@ -12,9 +12,11 @@ import platformdirs
 from dotenv import load_dotenv
 from dotenv.parser import parse_stream
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError, model_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from hearth.errors import HearthError
+
+_from_the_file: set[str] = set()
 
 
 def http_url(url: str) -> str:
@@ -51,6 +53,17 @@ def _full_path(path: Path) -> Path:
         raise ValueError("it names the home folder of a user who does not exist") from None
 
 
+def _origin(url: str) -> str:
+    if any(urlsplit(url)[2:]):
+        raise ValueError("it should have no path, like https://hearth.example.com")
+    return url.lower()
+
+
+def _names(given: object) -> object:
+    return tuple(filter(None, re.split(r"[\s,;]+", given))) if isinstance(given, str) else given
+
+
+Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_names)]
 HttpUrl = Annotated[str, AfterValidator(http_url)]
 Token = Annotated[SecretStr, AfterValidator(_token)]
 FullPath = Annotated[Path, AfterValidator(_full_path)]
@@ -72,7 +85,15 @@ class Settings(EnvironmentSettings):
     database_url: Annotated[SecretStr, AfterValidator(_postgres_url)] | None = None
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
 
+    public_url: Annotated[HttpUrl, AfterValidator(_origin)] | None = None
+    sign_in_hours: float = Field(default=12, gt=0, le=24 * 90)
+    oidc_issuer: HttpUrl | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: Token | None = None
+    oidc_operators: Names = ()
+
     model: str | None = None
+    other_models: Names = ()
     model_base_url: HttpUrl | None = None
     model_api_key: Token | None = None
     litellm_config: FullPath | None = None
@@ -120,7 +141,7 @@ class Settings(EnvironmentSettings):
 
     @model_validator(mode="after")
     def _model_settings_agree(self) -> Self:
-        if self.model is None and (self.model_base_url or self.litellm_config):
+        if self.model is None and (self.model_base_url or self.litellm_config or self.other_models):
             raise ValueError("HEARTH_MODEL is not set, so hearth cannot tell which model to ask for")
         if self.model_base_url and self.litellm_config:
             raise ValueError("HEARTH_MODEL_BASE_URL and HEARTH_LITELLM_CONFIG are two routes to a model: set only one")
@@ -135,6 +156,29 @@ class Settings(EnvironmentSettings):
         if bool(self.temporal_tls_cert) != bool(self.temporal_tls_key):
             raise ValueError("HEARTH_TEMPORAL_TLS_CERT and HEARTH_TEMPORAL_TLS_KEY go together: set both")
         return self
+
+    @model_validator(mode="after")
+    def _oidc_settings_agree(self) -> Self:
+        needed = self.oidc_issuer, self.oidc_client_id, self.oidc_client_secret
+        if (any(needed) or self.oidc_operators) and not all(needed):
+            raise ValueError("HEARTH_OIDC_ISSUER, HEARTH_OIDC_CLIENT_ID and HEARTH_OIDC_CLIENT_SECRET go together")
+        return self
+
+    @property
+    def models(self) -> list[str]:
+        """Those that a channel may choose from, the default first."""
+        return list(dict.fromkeys([self.model, *self.other_models])) if self.model else []
+
+    def for_each_model(self) -> list[Self]:
+        """Without an address, HEARTH_MODEL_API_KEY is for HEARTH_MODEL's provider, and must not go to another."""
+        own_key = {} if self.model_base_url else {"model_api_key": None}
+        others = [self.model_copy(update={"model": name, **own_key}) for name in self.models[1:]]
+        return [self, *others] if self.model else []
+
+    @property
+    def console_url(self) -> str:
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        return self.public_url or f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
 
     @property
     def ambient_wait(self) -> timedelta:
@@ -186,7 +230,19 @@ def load_env_file(path: Path = Path(".env")) -> None:
         if binding.error or "\0" in source or (binding.key and binding.value is None):
             line = binding.original.line + source[: len(source) - len(source.lstrip())].count("\n")
             raise HearthError(f"Line {line} of {path} is not a setting.", "Write it as NAME=value, or start it with #.")
+    given = set(os.environ)
     load_dotenv(stream=io.StringIO(text))
+    _from_the_file.update(os.environ.keys() - given)
+
+
+def environment_as_given() -> dict[str, str]:
+    """For a command that is to read the file afresh."""
+    return {name: value for name, value in os.environ.items() if name not in _from_the_file}
+
+
+def forget_env_file() -> None:
+    while _from_the_file:
+        del os.environ[_from_the_file.pop()]
 
 
 def unknown_names() -> list[str]:

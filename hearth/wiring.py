@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import structlog
 
+from hearth.actions.reception import Reception
 from hearth.agent.answer import Answerer, Quoter
 from hearth.ambient.funnel import Funnel, Means
 from hearth.chat.adapter import Adapter
@@ -48,6 +49,8 @@ from hearth.storage.database import Database, DatabaseDown, open_database
 from hearth.tasks.stepper import Stepper
 from hearth.tools.toolbox import Toolbox
 from hearth.tools.web import Network
+from hearth_admin.chat import ConsoleChat, ConsoleRoster
+from hearth_admin.site import Site
 from hearth_workers.service import Service
 
 if TYPE_CHECKING:
@@ -136,12 +139,12 @@ async def open_parts(settings: Settings, network: Network | None = None) -> Asyn
 class Pipeline:
     """One platform's way from event to answer."""
 
-    def __init__(self, parts: Parts, adapter: Adapter) -> None:
+    def __init__(self, parts: Parts, adapter: Adapter, roster: Roster | None = None) -> None:
         database, settings, directory = parts.database, parts.settings, Directory(parts.database)
         self.adapter = adapter
         self.dispatcher = Dispatcher(database, directory, adapter, settings.stale_after)
         wake, governance, stirred = self.dispatcher.wake, parts.governance, parts.summariser.stirred
-        self._roster = roster = Roster(database, directory, adapter)
+        self.roster = roster = roster or Roster(database, directory, adapter)
         self._history = history = History(
             directory, adapter, Reader(governance, directory, adapter, settings, wake), roster
         )
@@ -174,7 +177,7 @@ class Pipeline:
 
     async def listen(self) -> None:
         try:
-            beside = self._history.run(), self._attachments.run(), self._roster.run(), self._notifier.run()
+            beside = self._history.run(), self._attachments.run(), self.roster.run(), self._notifier.run()
             await until_first_ends(self.adapter.run(self._intake.receive), self.editor.run(), *beside)
             await self.dispatcher.drain(seconds=5)  # the last answer may be shown but not yet recorded
         finally:
@@ -185,11 +188,21 @@ class Pipeline:
 
 
 class Hearth:
-    def __init__(self, parts: Parts, adapters: Sequence[Adapter]) -> None:
+    def __init__(self, parts: Parts, adapters: Sequence[Adapter], *, with_console: bool = False) -> None:
         self.parts = parts
-        self._pipelines = [Pipeline(parts, adapter) for adapter in adapters]
+        self._platforms = [Pipeline(parts, adapter) for adapter in adapters]
+        rosters = {one.adapter.platform: one.roster for one in self._platforms}
+        self._reception, self._chat = Reception(parts.governance, parts.settings, rosters), ConsoleChat(parts.database)
+        self._pipelines = list(self._platforms)
+        if with_console:
+            self._pipelines.append(Pipeline(parts, self._chat, ConsoleRoster(self._reception, self._chat)))
         self._failed: set[Pipeline] = set()
         self._service = Service(parts.settings, parts.database, parts.stepper, parts.dreamer)
+
+    def site(self, *, is_demo: bool = False) -> Site:
+        parts = self.parts
+        shared = parts.search, parts.converter, parts.answerer, parts.conduct
+        return Site(parts.settings, parts.governance, *shared, self._reception, self._chat, self.readiness, is_demo)
 
     async def run(self) -> None:
         """Serve until cancelled, until an adapter ends, or until every platform has failed."""
@@ -215,7 +228,7 @@ class Hearth:
         )
 
     async def readiness(self) -> dict[str, bool]:
-        parts = {pipeline.adapter.platform: await pipeline.adapter.is_connected() for pipeline in self._pipelines}
+        parts = {pipeline.adapter.platform: await pipeline.adapter.is_connected() for pipeline in self._platforms}
         try:
             await presence.ping(self.parts.database, seconds=2)
         except DatabaseDown:
@@ -229,7 +242,7 @@ class Hearth:
                 return await pipeline.listen()
             except HearthError as error:
                 self._failed.add(pipeline)
-                if len(self._failed) == len(self._pipelines):
+                if self._failed.issuperset(self._platforms):
                     raise
                 log.error("platform.failed", platform=pipeline.adapter.platform, error=error)
             await asyncio.sleep(FAILED_PLATFORM_REST)
@@ -274,7 +287,7 @@ class Hearth:
 
 @asynccontextmanager
 async def open_hearth(
-    settings: Settings, adapters: Sequence[Adapter], network: Network | None = None
+    settings: Settings, adapters: Sequence[Adapter], network: Network | None = None, *, with_console: bool = False
 ) -> AsyncIterator[Hearth]:
     async with open_parts(settings, network) as parts:
-        yield Hearth(parts, adapters)
+        yield Hearth(parts, adapters, with_console=with_console)

@@ -14,11 +14,13 @@ from pathlib import Path
 
 import asyncpg
 
-from hearth.concurrency import cancel
+from hearth.cli.running import listening
+from hearth.concurrency import cancel, until_first_ends
 from hearth.settings import Settings
 from hearth.storage.embedded import EmbeddedPostgres
 from hearth.storage.locks import is_held
 from hearth.wiring import open_hearth
+from hearth_admin import server
 from tests import forked
 
 
@@ -45,14 +47,19 @@ class World:
         self.platform, self.model, self.database_url = platform, model, database_url
         self.running = []
 
-    async def start(self, adapter=None, network=None, **settings):
+    async def start(self, adapter=None, network=None, http=False, **settings):
         settings = Settings(**{"database_url": self.database_url, **self.model.settings, **settings})
-        adapter = adapter or self.platform.adapter()
+        adapter, listener = adapter or self.platform.adapter(), None
+        if http:
+            settings, listener = listening(settings.model_copy(update={"port": 0}))
+            self.url = f"http://127.0.0.1:{settings.port}"
 
         async def serve():
-            async with open_hearth(settings, [adapter], network) as self.hearth:
+            async with open_hearth(settings, [adapter], network, with_console=http) as self.hearth:
                 await self.hearth.parts.embedder.load()
-                await self.hearth.run()
+                await until_first_ends(
+                    self.hearth.run(), *[server.serve(listener, self.hearth.site()) for _ in range(http)]
+                )
 
         connections = self.platform.connections
         self.running.append(task := asyncio.create_task(serve()))

@@ -129,7 +129,8 @@ async def test_a_reply_is_audited_by_the_platforms_ids_and_without_text(world, p
     alice = await world.value("SELECT external_id FROM people WHERE name = 'alice'")
     names = "action", "platform", "channel", "message", "actor", "verdict"
     assert [row[name] for name in names] == ["reply", platform.name, channel, question.id, alice, "allowed"]
-    assert json.loads(row["detail"]) == {
+    assert (detail := json.loads(row["detail"])).pop("seconds") > 0
+    assert detail == {
         "outcome": "answered",
         "model": "openai/fake",
         "calls": 1,

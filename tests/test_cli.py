@@ -93,7 +93,7 @@ async def test_serve_reports_its_health_and_finishes_its_answer_when_told_to_sto
         return await status("/readyz") == 200
 
     await until(is_ready)
-    assert (await status("/healthz"), await status("/docs")) == (200, 404)
+    assert (await status("/healthz"), await status("/docs")) == (200, 401)
     model.reply = [1, "PONG"]
     question = await platform.say(channel, "@hearth ping")
     await until(lambda: model.requests)

@@ -5,11 +5,14 @@ import errno
 import socket
 from collections.abc import Generator
 from contextlib import contextmanager
+from typing import Any
 
 import uvicorn
 
+from hearth.concurrency import cancel
 from hearth.errors import HearthError
-from hearth_admin.app import Readiness, create_app
+from hearth_admin.app import create_app
+from hearth_admin.site import Site
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -34,14 +37,13 @@ class _Server(uvicorn.Server):
         yield  # they are the command line's to handle
 
 
-async def serve(listener: socket.socket, readiness: Readiness) -> None:
-    config = uvicorn.Config(
-        create_app(readiness), log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=1
-    )
-    server = _Server(config)
+async def serve(listener: socket.socket, site: Site) -> None:
+    quiet: dict[str, Any] = {"log_config": None, "access_log": False, "server_header": False}
+    server = _Server(uvicorn.Config(create_app(site), **quiet, lifespan="off", ws="none", timeout_graceful_shutdown=1))
     serving = asyncio.create_task(server.serve([listener]))
     try:
         await asyncio.shield(serving)
     finally:
         server.should_exit = True
         await serving
+        await cancel(site.background)

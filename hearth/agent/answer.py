@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
 
 from hearth.agent.citations import Sources
@@ -39,6 +39,7 @@ class Answer:
     file: str | None = None  # the name under which it is attached, if it is long
     title: str | None = None  # under which search is to find it
     about: tuple[str, str] | None = None  # for the audit log: the actor and the message, if not the question's
+    dropped: list[Remembered] = field(default_factory=list)  # for the audit log: found, and not used
 
     @classmethod
     def quoting(cls, markdown: str, outcome: str, entries: Iterable[Remembered]) -> "Answer":
@@ -87,9 +88,16 @@ class Quoter:
         self._search = search
 
     async def answer(self, question: Question, meter: Meter, show: Callable[[Answer], None]) -> Answer:
-        found = worth_quoting(await evidence_for(question, self._search))[:3]
+        hits = await evidence_for(question, self._search)
+        found = worth_quoting(hits)[:3]
         finding = "Here are the closest messages:" if found else "I found no message here about that."
-        return Answer.quoting(f"No model is set (`HEARTH_MODEL`), so I can only quote. {finding}", "quoted", found)
+        answer = Answer.quoting(f"No model is set (`HEARTH_MODEL`), so I can only quote. {finding}", "quoted", found)
+        return replace(answer, dropped=unused(hits, found))
+
+
+def unused(hits: list[Hit], used: Iterable[Remembered]) -> list[Remembered]:
+    keys = {entry.key for entry in used}
+    return [hit.entry for hit in hits if hit.entry.key not in keys]
 
 
 def worth_quoting(hits: list[Hit]) -> list[Remembered]:

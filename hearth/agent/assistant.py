@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic_ai import Agent, RunContext
 
-from hearth.agent.answer import Answer, Handoff, evidence_for, unkept_promises
+from hearth.agent.answer import Answer, Handoff, evidence_for, unkept_promises, unused
 from hearth.agent.calls import MOST_REQUESTS, Calls, cut_short, text_of
 from hearth.agent.citations import CITATION
 from hearth.agent.plan import WITHOUT_GRANTED, Plan, Planner
@@ -76,7 +76,7 @@ class Assistant:
     async def answer(self, question: Question, meter: Meter, show: Callable[[Answer], None]) -> Answer:
         hits = await evidence_for(question, self._search)
         return await self._planner.ask(
-            lambda plan: self._ask(question, hits, plan, meter, show), granted=bool(question.tools)
+            lambda plan: self._ask(question, hits, plan, meter, show), meter, granted=bool(question.tools)
         )
 
     async def _ask(
@@ -108,4 +108,4 @@ class Assistant:
         notes += [*cut_short(result, meter), *unkept_promises(markdown)]
         if not CITATION.search(markdown) and (echoed := sources.echoed_by(markdown, question.message)):
             notes.append("Possibly related:" + "".join(f" [m{label}]" for label in echoed))
-        return Answer(markdown, "answered", sources, notes=notes)
+        return Answer(markdown, "answered", sources, notes=notes, dropped=unused(hits, sources))

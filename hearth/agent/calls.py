@@ -15,6 +15,7 @@ from pydantic_ai.models import Model
 from hearth.agent.failures import ModelFailed
 from hearth.agent.metered import MeteredModel, Watch
 from hearth.concurrency import backoff
+from hearth.errors import HearthError
 from hearth.governance.limits import Tariff
 from hearth.governance.meter import Meter
 
@@ -29,9 +30,9 @@ LONGEST_ANSWER = 400_000  # characters, for a server that ignores max_tokens
 
 
 class Calls:
-    def __init__(self, model: Model, tariff: Tariff, patience: float) -> None:
-        self._model = model
-        self._tariff = tariff
+    def __init__(self, routes: Sequence[tuple[Model, Tariff]], patience: float) -> None:
+        """The first route is for channels that have chosen none."""
+        self._routes = {None: routes[0]} | {tariff.model: (model, tariff) for model, tariff in routes}
         self._patience = patience
 
     async def run(
@@ -57,11 +58,13 @@ class Calls:
                         raise errors.UnexpectedModelBehavior("The answer does not end.")
                     show(written)
 
+        if (route := self._routes.get(await meter.channels_model())) is None:  # another might not be trusted here
+            raise HearthError("This channel's model is no longer on offer.", "An admin can choose one in the console.")
         async with asyncio.timeout(None) as silence:
             watch = Watch(silence, self._patience)
             return await agent.run(
                 prompt,
-                model=MeteredModel(self._model, self._tariff, meter, watch),
+                model=MeteredModel(*route, meter, watch),
                 model_settings={"max_tokens": max_tokens},
                 usage_limits=UsageLimits(request_limit=most_requests),
                 event_stream_handler=follow,

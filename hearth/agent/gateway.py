@@ -2,17 +2,19 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from urllib.parse import urlsplit
 
 import httpx2
 from openai import AsyncOpenAI, DefaultAioHttpClient
+from pydantic_ai.models import Model
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.profiles.openai import OpenAIModelProfile
 from pydantic_ai.providers.openai import OpenAIProvider
 
 from hearth.agent.calls import Calls
 from hearth.agent.prices import tariff_of
+from hearth.governance.limits import Tariff
 from hearth.settings import Settings
 
 # OpenAI's reasoning models refuse `max_tokens`, while Ollama and others ignore its successor.
@@ -21,6 +23,13 @@ WANT_MAX_COMPLETION_TOKENS = ("api.openai.com", ".openai.azure.com")
 
 @asynccontextmanager
 async def open_calls(settings: Settings) -> AsyncIterator[Calls]:
+    async with AsyncExitStack() as stack:
+        routes = [await stack.enter_async_context(_open_route(one)) for one in settings.for_each_model()]
+        yield Calls(routes, settings.model_timeout)
+
+
+@asynccontextmanager
+async def _open_route(settings: Settings) -> AsyncIterator[tuple[Model, Tariff]]:
     assert settings.model
     http: httpx2.AsyncClient
     if settings.model_base_url:
@@ -39,7 +48,7 @@ async def open_calls(settings: Settings) -> AsyncIterator[Calls]:
     async with AsyncOpenAI(base_url=url, api_key=key, http_client=http, max_retries=0, timeout=None) as client:
         client.chat.completions  # noqa: B018 - imported on first use, which should not be someone's question
         model = OpenAIChatModel(name, provider=OpenAIProvider(openai_client=client), profile=profile)
-        yield Calls(model, tariff_of(settings), settings.model_timeout)
+        yield model, tariff_of(settings)
 
 
 def _router_transport(settings: Settings) -> httpx2.AsyncBaseTransport:

@@ -11,7 +11,7 @@ from pydantic_ai import exceptions as errors
 
 from hearth.agent.calls import retrying
 from hearth.agent.prompt import INSTRUCTIONS
-from hearth.governance.meter import BudgetSpent
+from hearth.governance.meter import BudgetSpent, Meter
 from hearth.settings import Settings
 
 log = structlog.get_logger()
@@ -26,6 +26,7 @@ WITHOUT_GRANTED = "_The model could not work with this channel's tools, so I fin
 
 @dataclass
 class Plan:
+    model: str | None
     context_tokens: int
     answer_tokens: int
     tools: bool
@@ -45,12 +46,13 @@ class Planner:
     def __init__(self, settings: Settings, *, economises: bool) -> None:
         self._settings = settings
         self._economises = economises
-        self._no_tools_until = 0.0
-        self._tools_have_worked = False
+        self._no_tools_until: dict[str | None, float] = {}
+        self._tools_have_worked: set[str | None] = set()
 
-    async def ask(self, attempt: Callable[[Plan], Awaitable[Result]], *, granted: bool) -> Result:
-        tools = time.monotonic() >= self._no_tools_until
-        plan = Plan(self._settings.context_tokens, self._settings.answer_tokens, tools, granted)
+    async def ask(self, attempt: Callable[[Plan], Awaitable[Result]], meter: Meter, *, granted: bool) -> Result:
+        model = await meter.channels_model() or self._settings.model
+        tools = time.monotonic() >= self._no_tools_until.get(model, 0)
+        plan = Plan(model, self._settings.context_tokens, self._settings.answer_tokens, tools, granted)
         while True:
             try:
                 result = await retrying(lambda: attempt(plan), lambda error: self._adapt(plan, error))
@@ -62,7 +64,7 @@ class Planner:
                     raise
                 plan.granted = False
             else:
-                self._tools_have_worked |= plan.tools
+                self._tools_have_worked |= {model} if plan.tools else set()
                 return result
 
     def _adapt(self, plan: Plan, error: Exception) -> bool:
@@ -75,12 +77,12 @@ class Planner:
         status = getattr(error, "status_code", None)
         refuses_tools = status in REFUSING_STATUSES and NAMES_TOOLS.search(str(getattr(error, "body", "")))
         if plan.granted and (refuses_tools or status in (400, 422)):  # they say nothing about other channels' tools
-            log.warning("model.refused_granted_tools", model=self._settings.model, status=status)
+            log.warning("model.refused_granted_tools", model=plan.model, status=status)
             plan.granted = False
             return True
-        if refuses_tools and not self._tools_have_worked:
-            log.info("model.takes_no_tools", model=self._settings.model)
-            self._no_tools_until = time.monotonic() + TOOLS_REST
+        if refuses_tools and plan.model not in self._tools_have_worked:
+            log.info("model.takes_no_tools", model=plan.model)
+            self._no_tools_until[plan.model] = time.monotonic() + TOOLS_REST
         misuses_tools = isinstance(error, errors.UsageLimitExceeded | errors.ToolRetriesExceeded)
         plan.tools = not (refuses_tools or misuses_tools or status in (400, 422))
         return not plan.tools

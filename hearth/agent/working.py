@@ -59,7 +59,7 @@ class TaskAgent:
         self._agent = Agent[None, str | DeferredToolRequests](name="task", output_type=[str, DeferredToolRequests])
 
     async def next_move(self, brief: Brief, meter: Meter) -> Move:
-        return await self._planner.ask(lambda plan: self._ask(brief, plan, meter), granted=bool(brief.granted))
+        return await self._planner.ask(lambda plan: self._ask(brief, plan, meter), meter, granted=bool(brief.granted))
 
     async def _ask(self, brief: Brief, plan: Plan, meter: Meter) -> Move:
         prompt, steps = await brief.prompt(plan.context_tokens), _trimmed(brief.steps, plan.context_tokens)

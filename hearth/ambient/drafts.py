@@ -14,7 +14,7 @@ from hearth.governance.fga.evaluator import Verdict
 from hearth.governance.limits import quantity
 from hearth.governance.policy import Scope
 from hearth.memory import recall
-from hearth.memory.recall import Remembered
+from hearth.memory.recall import LAST_KEY, Remembered
 from hearth.storage.database import Queries
 
 STEP, HIGHEST = 0.05, 0.95  # of a threshold that rises by itself
@@ -48,7 +48,7 @@ DRAFTS = """
 BY_ID = text(f"{DRAFTS} AND id = :id")
 BY_REPORT = text(f"{DRAFTS} AND report_id = :id")
 BY_POST = text(f"{DRAFTS} AND posted_id = :id")
-LATEST = text(f"{DRAFTS} AND (NOT :spoken OR spoke_at IS NOT NULL) ORDER BY id DESC LIMIT :limit")
+LATEST = text(f"{DRAFTS} AND (NOT :spoken OR spoke_at IS NOT NULL) AND id < :before ORDER BY id DESC LIMIT :limit")
 CHANNEL_OF = text("SELECT channel_id FROM ambient_drafts WHERE id = :id")
 RECORD = text("""
     SELECT count(*) AS judged, count(spoke_at) AS spoken, min(at) AS since,
@@ -112,7 +112,8 @@ class ShadowRecord:
     def __str__(self) -> str:
         if not self.since:
             return "Shadow mode has found nothing to say here yet."
-        found = f"Since {self.since:%d %B}, shadow mode found evidence for {quantity(self.judged, 'messages')}"
+        day = f"{self.since.day} {self.since:%B}"
+        found = f"Since {day}, shadow mode found evidence for {quantity(self.judged, 'messages')}"
         return f"{found}, and would have answered {self.spoken}. Marked: {self.good} good and {self.bad} bad."
 
 
@@ -161,11 +162,12 @@ async def channel_of(queries: Queries, draft_id: int) -> int | None:
     return next((row.channel_id for row in await queries.run(CHANNEL_OF, id=draft_id)), None)
 
 
-async def latest(queries: Queries, scope: Scope, limit: int, *, spoken: bool = False) -> list[Draft]:
+async def latest(
+    queries: Queries, scope: Scope, limit: int, *, spoken: bool = False, before: int | None = None
+) -> list[Draft]:
     """Oldest first."""
-    return [
-        Draft(*row) for row in reversed(await queries.run(LATEST, channel=scope.channel_id, spoken=spoken, limit=limit))
-    ]
+    rows = await queries.run(LATEST, channel=scope.channel_id, spoken=spoken, before=before or LAST_KEY, limit=limit)
+    return [Draft(*row) for row in reversed(rows)]
 
 
 async def shadow_record(queries: Queries, scope: Scope) -> ShadowRecord:

@@ -16,6 +16,7 @@ class Dialect:
     em: str = ""
     s: str = ""
     quote: str = "> "
+    bullet: str = "• "
     names_languages: bool = True  # after the opening fence of a code block
     text: Callable[[str], str] = str
     code: Callable[[str], str] = str

@@ -1,6 +1,7 @@
 """The inbox table: one row for each message that is owed an answer."""
 
-from dataclasses import dataclass, replace
+import time
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import TextClause, text
@@ -52,7 +53,7 @@ CLAIM = text(f"""
     )
     SELECT {ENTRY_COLUMNS}, m.deleted, attempts, answered, drafted, age, {HAS_GRANTS} AS has_grants,
            {FOR_THE_MODEL} AS guidance, {MAY_STEER} AS may_steer, coalesce(m.edited_at, m.sent_at) AS said_at,
-           {HAS_BRIEFING} AS has_briefing
+           {HAS_BRIEFING} AS has_briefing, (SELECT model FROM channels WHERE id = :channel)
     FROM claimed JOIN entries m ON m.id = claimed.message_id JOIN people p ON p.id = m.author_id
 """)
 UNATTENDED = text(f"""
@@ -112,6 +113,13 @@ class Duty:
     may_steer: bool  # a task is under way here
     said_at: datetime
     has_briefing: bool
+    model: str | None  # the channel's own
+    claimed_at: float = field(default_factory=time.monotonic)
+
+    @property
+    def seconds(self) -> float:
+        """Since the question was stored."""
+        return round(self.age.total_seconds() + time.monotonic() - self.claimed_at, 3)
 
     @property
     def is_report(self) -> bool:
@@ -180,6 +188,7 @@ async def claim(queries: Queries, owner: int, scope: Scope, place: Place) -> Dut
             row.may_steer,
             row.said_at,
             row.has_briefing,
+            row.model,
         )
     return None
 

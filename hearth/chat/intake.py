@@ -38,7 +38,7 @@ from hearth.events import (
 from hearth.governance.bundle import Governance
 from hearth.memory import files, recall, store
 from hearth.memory.directory import Directory
-from hearth.storage.database import DatabaseDown
+from hearth.storage.database import Database, DatabaseDown
 from hearth.tools import approvals
 
 log = structlog.get_logger()
@@ -48,6 +48,21 @@ NOT_APPROVED = "I am not set up for this server, so I store nothing here and wil
 
 DECLINE = text("INSERT INTO declined_workspaces VALUES (:platform, :id) ON CONFLICT DO NOTHING RETURNING 1")
 UNDO_DECLINE = text("DELETE FROM declined_workspaces WHERE platform = :platform AND external_id = :id")
+
+
+async def store_press(database: Database, directory: Directory, press: Pressed) -> Place | None:
+    """As the reply that says the same, so that it is stored, checked and answered once like any other."""
+    scope = await directory.scope(press.channel)
+    for approval in await approvals.find(database, scope, press.code):
+        said = f"{SELF_MENTION} {'approve' if press.approve else 'deny'} {approval.code}"
+        channel = replace(press.channel, threaded=False)  # it cannot be the root of a thread
+        reply = Message(channel, duties.PRESS + press.id, press.person, said, press.at, approval.thread, addressed=True)
+        prepared = await store.prepare(directory, scope, [entry_of(reply, live=True)])
+        async with database.transaction() as transaction:
+            await store.save(transaction, scope, prepared)
+            await duties.add(transaction, scope, reply)
+        return Place(press.channel, approval.thread)
+    return None
 
 
 class Intake:
@@ -127,19 +142,8 @@ class Intake:
             self._stirred(message.channel)
 
     async def _press(self, press: Pressed) -> None:
-        """As the reply that says the same, so that it is stored, checked and answered once like any other."""
-        scope = await self._directory.scope(press.channel)
-        for approval in await approvals.find(self._database, scope, press.code):
-            said = f"{SELF_MENTION} {'approve' if press.approve else 'deny'} {approval.code}"
-            channel = replace(press.channel, threaded=False)  # it cannot be the root of a thread
-            reply = Message(
-                channel, duties.PRESS + press.id, press.person, said, press.at, approval.thread, addressed=True
-            )
-            prepared = await store.prepare(self._directory, scope, [entry_of(reply, live=True)])
-            async with self._database.transaction() as transaction:
-                await store.save(transaction, scope, prepared)
-                await duties.add(transaction, scope, reply)
-            self._wake(Place(press.channel, approval.thread))
+        if place := await store_press(self._database, self._directory, press):
+            self._wake(place)
 
     async def _delete(self, event: MessagesDeleted | PlaceDeleted) -> None:
         if found := await self._directory.find(event.platform, event.channel_id):

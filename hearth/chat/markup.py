@@ -76,7 +76,7 @@ class _Writer:
                 case "bullet_list_open" | "bullet_list_close" | "ordered_list_open" | "ordered_list_close":
                     lists += token.nesting
                 case "list_item_open":
-                    bullet = f"{token.info}. " if token.info else "• "
+                    bullet = f"{token.info}. " if token.info else self._dialect.bullet
                 case "fence" | "code_block":
                     pieces = self._fenced(token.content.removesuffix("\n"), token.info)
                 case "table_open":

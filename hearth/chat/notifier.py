@@ -31,6 +31,7 @@ TAKE = text(f"""
     ) RETURNING *, attempts >= {TRIES} AS is_last_try
 """)
 DONE = text("UPDATE notices SET body = NULL, posted_id = :posted_id WHERE key = :key")
+UNSENT = "I could not reach you in private. Allow direct messages from me, and ask again."
 ENDINGS = {
     "denied": "{decider} denied `{tool}`.",
     "expired": "The request to run `{tool}` has expired.",
@@ -63,7 +64,7 @@ class Notifier:
                 if over.buttons:
                     ending = ENDINGS.get(over.state, "{decider} approved `{tool}`.")
                     said = ending.format(decider=escape(over.decider or ""), tool=over.tool)
-                    where = {"thread": over.thread, "replaces": over.buttons}
+                    where: dict[str, Any] = {"thread": over.thread, "replaces": over.buttons}
                     await notices.add(transaction, f"closing {over.code}", over.channel_id, said, **where)
                 if over.state in ("expired", "withdrawn"):
                     action, place = f"approval.{over.state}", Place(channel_from(over), over.thread)
@@ -98,7 +99,7 @@ class Notifier:
             try:
                 return await self._adapter.whisper(place, notice.person, said, key)
             except Refused:  # they take no direct messages
-                return (await self._adapter.post(place, said, key)).id
+                return (await self._adapter.post(place, UNSENT if notice.is_secret else said, key)).id
         return None
 
     async def _pass_to_admins(self, place: Place, notice: Any) -> None:
@@ -107,5 +108,5 @@ class Notifier:
         if not admins and not notice.is_last_try:
             raise PlatformError("No admin is known yet.")
         for admin in sorted(admins, key=lambda fact: fact.relation != "owner")[:MOST_ADMINS]:
-            whom = {"thread": notices.DIRECT, "person": tuples.id_in(admin.subject)}
+            whom: dict[str, Any] = {"thread": notices.DIRECT, "person": tuples.id_in(admin.subject)}
             await notices.add(self._database, f"{notice.key} {admin.subject}", notice.channel_id, notice.body, **whom)

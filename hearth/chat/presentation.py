@@ -12,6 +12,7 @@ from hearth.chat.markup import escape, render
 from hearth.chat.outbox import Part
 from hearth.chat.turn import Turn
 from hearth.events import Place
+from hearth.memory.directory import CONSOLE
 from hearth.memory.recall import Remembered
 from hearth.memory.text import redacted
 
@@ -55,6 +56,8 @@ class _Citer:
         thread, message_id = (source.thread, source.id) if source.kind == "message" else source.origin or (None, None)
         here = self._turn.duty.place.channel
         channel = self._turn.elsewhere.get(source.channel_id, here)
+        if here.platform == CONSOLE:  # it has a page for every entry
+            return self._adapter.link(Place(channel), source.id)
         if message_id is None or (channel.platform, channel.workspace) != (here.platform, here.workspace):
             return None
         return self._adapter.link(Place(channel, thread), message_id)

@@ -29,6 +29,7 @@ class Pacing:
         self._edits_per_minute = edits_per_minute
         self._edits: deque[float] = deque()
         self._paused_until: dict[str, float] = {}
+        self.update_every = min(UPDATE_EVERY, 720 / max(edits_per_minute, 1))  # room for a dozen drafts at once
         self.open_drafts = 0  # each will need one last edit
 
     def pause(self, kind: str, limit: RateLimited) -> None:
@@ -132,7 +133,7 @@ class Draft:
     async def _stream(self) -> None:
         shown, counted = None, False
         try:
-            while not await self._closes_within(UPDATE_EVERY):
+            while not await self._closes_within(self._pacing.update_every):
                 assert self._latest
                 if not self._pacing.can_spare_an_edit():
                     continue

@@ -8,28 +8,13 @@ from hearth.chat.turn import Turn
 from hearth.governance import grants, notices
 from hearth.governance.fga.evaluator import Verdict
 from hearth.governance.meter import BudgetSpent
+from hearth.governance.reasons import NOT_PRIVILEGED, reason_for
 from hearth.storage.database import Database
-
-NOT_PRIVILEGED = "Guests, and channels shared with another organisation, get no tools and no shared memory."
-REASONS = {
-    "can_approve": "Only the person who asked, an admin or one of this channel's approvers may decide that.",
-    "can_manage": "Only an admin or one of this channel's managers may change that.",
-    "can_change_ambient": "Only an admin or one of this channel's managers may change that.",
-    "can_change_budget": "Only an admin may change a budget.",
-    "can_erase_others": "Only an admin can have me forget what others said.",
-    "can_share": "A private channel's memory can be shared by its members, and a public one's by an admin. "
-    "Guests cannot share any, and a direct message is never shared.",
-    "can_stop_sharing": "Only a member of this workspace may end that.",
-    "can_use_tools": NOT_PRIVILEGED,
-    "can_start_task": "Guests, bots, and channels shared with another organisation, cannot set me to work by myself.",
-    "can_stop_task": "Only a member of this workspace may do that.",
-    "granted": "That tool is no longer granted to this channel.",
-}
 
 
 async def denied(database: Database, turn: Turn, verdict: Verdict) -> Answer:
     turn.verdict = verdict
-    reason = REASONS.get(verdict.question.relation, "This workspace's policy does not let you use me here.")
+    reason = reason_for(verdict)
     return Answer(
         f"I cannot do that for you. {reason} {await _whom_to_ask(database, turn)}", "denied", audience="asker"
     )

@@ -100,7 +100,7 @@ class Responder:
         self._roster.meet(duty.place.channel, asker)
         rewrites = await duties.count_rewrite(self._database, duty) if duty.resumed and not duty.is_report else 0
         async with self._governance.budgets.meter(duty.scope, "reply", asker) as meter:
-            meter.is_new_question = not (duty.resumed or duty.is_report)
+            meter.is_new_question, meter.models = not (duty.resumed or duty.is_report), [duty.model]
             turn = Turn(duty, meter, Access(self._governance.policy, duty.scope, asker), self._roster, self._directory)
             draft = Draft(self._database, self._adapter, self._pacing, turn, strays, self._composer.fit_to_show)
             try:
@@ -184,6 +184,8 @@ class Responder:
         action = usual if stands else "reply.rewritten"
         detail = {"outcome": answer.outcome, **turn.meter.record(), **answer.detail}
         detail |= {"shown": list(map(name, answer.sources)), "cited": list(map(name, cited))}
+        detail |= {"dropped": list(map(name, answer.dropped))} if answer.dropped else {}
+        detail |= {"seconds": turn.duty.seconds} if action == "reply" else {}
         detail |= {"tools": [{"tool": step.tool, "outcome": step.outcome} for step in turn.steps]} if turn.steps else {}
         actor, message = answer.about or (turn.duty.question.author_id, turn.duty.question.id)
         await self._governance.audit.record(

@@ -19,9 +19,10 @@ from hearth.concurrency import KeyedLimit
 from hearth.errors import HearthError
 from hearth.events import Channel, MemberChanged, Role, RoleChanged, RosterEvent, SharedExternally
 from hearth.governance import tuples
+from hearth.governance.audit import is_operator
 from hearth.governance.fga.evaluator import Fact
 from hearth.governance.policy import Scope
-from hearth.memory.directory import Directory
+from hearth.memory.directory import CONSOLE, Directory
 from hearth.storage.database import Database, Queries
 from hearth.timing.zones import zone_called
 
@@ -55,6 +56,7 @@ class Roster:
         self._one_asker = KeyedLimit()
         self._ahead: asyncio.Queue[Callable[[], Awaitable[None]]] = asyncio.Queue()
         self._met: set[tuple[str, str]] = set()
+        self._doubtful: dict[Hashable, frozenset[int]] = {}
 
     def mind_the_gap(self) -> None:
         self._asked_at = {}
@@ -79,11 +81,9 @@ class Roster:
 
     async def confirm(self, channel: Channel, person_id: str, *, afresh: bool) -> None:
         """Bring up to date a person's role, and whether the channel is shared with another organisation."""
+        if is_operator(person_id):
+            return
         scope = await self._directory.scope(channel)
-
-        async def role() -> None:
-            found = await patiently(partial(self._people.role, channel.workspace, person_id), retries=1)
-            await self._save_roles(scope.workspace_id, {person_id: found})
 
         async def flag() -> list[Fact]:
             is_external = await patiently(partial(self._people.is_external, channel), retries=1)
@@ -91,7 +91,7 @@ class Roster:
 
         try:
             async with asyncio.timeout(PATIENCE):
-                await self._unless_recent((channel.workspace, person_id), 0 if afresh else ROLE_LASTS, role)
+                await self._read_role(channel, person_id, 0 if afresh else ROLE_LASTS)
                 await self._unless_recent(
                     ("external", channel.id),
                     0 if afresh else 10 * ROLE_LASTS,
@@ -99,6 +99,23 @@ class Roster:
                 )
         except (PlatformError, TimeoutError) as error:
             raise Unconfirmable from error
+
+    async def vouch(self, anywhere: Channel, person_id: str) -> frozenset[int]:
+        """For someone who acts outside chat. Returns the channels that they may have left without hearth hearing."""
+        key = "channels", anywhere.workspace, person_id
+
+        async def read() -> None:
+            theirs, _ = await self.channels_of(anywhere, person_id)
+            beside = await self._directory.beside(await self._directory.scope(anywhere))
+            self._doubtful[key] = frozenset(await self._memberships(person_id, beside) - theirs.keys())
+
+        try:
+            async with asyncio.timeout(PATIENCE):
+                await self._read_role(anywhere, person_id, ROLE_LASTS)
+        except (PlatformError, TimeoutError) as error:
+            raise Unconfirmable from error
+        await self._unless_recent(key, LATER if self._doubtful.get(key) else ROLE_LASTS, read)
+        return self._doubtful[key]
 
     async def is_in(self, channel: Channel, person_id: str) -> bool:
         """For acting in the name of someone who has not just written there."""
@@ -112,11 +129,13 @@ class Roster:
 
     async def time_zone(self, channel: Channel, person_id: str) -> str | None:
         """What they told hearth comes before what the platform says."""
-        for [zone] in await self._database.run(ZONE, id=person_id):
-            if zone:
-                return str(zone)
+        if told := await self.told_zone(person_id):
+            return told
         zone = await self._people.time_zone(channel.workspace, person_id)
         return zone and zone_called(zone)
+
+    async def told_zone(self, person_id: str) -> str | None:
+        return next((row.time_zone for row in await self._database.run(ZONE, id=person_id)), None)
 
     async def set_time_zone(self, queries: Queries, person_id: str, zone: str) -> None:
         await queries.run(SET_ZONE, id=person_id, zone=zone)
@@ -160,9 +179,19 @@ class Roster:
             await self.confirm(channel, person_id, afresh=False)
             await self.channels_of(channel, person_id)
 
-        if not self._people.lists_everyone and (channel.workspace, person_id) not in self._met:
+        async def admit() -> None:
+            scope = await self._directory.scope(channel)
+            await tuples.add(self._database, [Fact(tuples.person(person_id), "member", scope.channel)])
+
+        if is_operator(person_id):
+            return
+        must_ask = not (self._people.lists_everyone or channel.platform == CONSOLE)
+        if must_ask and (channel.workspace, person_id) not in self._met:
             self._met.add((channel.workspace, person_id))
             asyncio.get_running_loop().call_later(LATER, self._ahead.put_nowait, learn)
+        if channel.kind == "direct" and (channel.id, person_id) not in self._met:  # no platform lists these
+            self._met.add((channel.id, person_id))
+            self._ahead.put_nowait(admit)
 
     async def run(self) -> None:
         while True:
@@ -171,6 +200,13 @@ class Roster:
                 await job()
             except Exception as error:
                 log.warning("roster.unread", error=error)
+
+    async def _read_role(self, channel: Channel, person_id: str, lasts: float) -> None:
+        async def read() -> None:
+            found = await patiently(partial(self._people.role, channel.workspace, person_id), retries=1)
+            await self._save_roles((await self._directory.scope(channel)).workspace_id, {person_id: found})
+
+        await self._unless_recent((channel.workspace, person_id), lasts, read)
 
     async def _read_roles(self, channel: Channel) -> None:
         async def read() -> None:

@@ -35,11 +35,37 @@ def _load_settings() -> None:
 
 
 @app.command()
-def serve() -> None:
-    """Answer on every platform that has a token."""
+def serve(
+    link: Annotated[bool, typer.Option("--link", help="Print a link to the console, even into a log.")] = False,
+) -> None:
+    """Answer on every platform that has a token, and serve the console."""
     from hearth.cli import running
 
-    running.serve()
+    running.serve(link)
+
+
+@app.command()
+def login() -> None:
+    """Print a one-time link to the console."""
+    from hearth.cli import admitting
+
+    admitting.login()
+
+
+@app.command()
+def logout(person: Annotated[str | None, typer.Option(help="Only this person, or `operator`.")] = None) -> None:
+    """End everyone's sign-ins to the console, and the links that have not been opened."""
+    from hearth.cli import admitting
+
+    admitting.logout(person)
+
+
+@app.command()
+def demo(port: Annotated[int, typer.Option(min=0, max=65535, help="Any free one by default.")] = 0) -> None:
+    """Open the console on invented talk, in a home that is thrown away afterwards. It needs no token or key."""
+    from hearth.cli import showing
+
+    showing.demo(port)
 
 
 @app.command()

@@ -1,29 +1,26 @@
 """`hearth audit`."""
 
-import csv
 import json
-import re
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import asdict, dataclass
-from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 from typing import TextIO
 
 import typer
 
-from hearth.cli.naming import person_called
-from hearth.cli.session import opened, say, say_json, with_governance
-from hearth.errors import HearthError
+from hearth.actions import auditing
+from hearth.actions.caller import Operator
+from hearth.actions.granting import person_called
+from hearth.cli.session import as_operator, opened, say, say_json, with_governance
 from hearth.governance import chain, trail
 from hearth.governance.audit import HEARTH, OPERATOR, Key
 from hearth.governance.bundle import Governance
 from hearth.governance.limits import quantity
 from hearth.memory.directory import Directory
 from hearth.settings import Settings
-from hearth.transfer.exporter import as_text
+from hearth.timing.moments import moment_in
+from hearth.transfer.exporter import audit_csv_writer
 
-SPANS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 NOT_LISTED = (*trail.COLUMNS, "path", "shown", "calls", "check", "arguments")
 
 
@@ -36,28 +33,14 @@ class Asked:
     action: str | None
 
 
-def moment_in(written: str | None, *, is_end: bool) -> datetime | None:
-    """A date as an end takes in that day."""
-    if written is None:
-        return None
-    if ago := re.fullmatch(r"([0-9]{1,4}) ?([mhdw])", written.strip().lower()):
-        return datetime.now(UTC) - timedelta(**{SPANS[ago[2]]: int(ago[1])})
-    with suppress(ValueError, OverflowError):
-        return datetime.combine(date.fromisoformat(written.strip()), time(), UTC) + timedelta(days=is_end)
-    with suppress(ValueError, OverflowError):
-        moment = datetime.fromisoformat(written.strip().upper())
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-    raise HearthError(f"{written!r} is not a time.", "Write it like 2027-01-31, 2027-01-31T09:00 or 7d.")
-
-
 def write(asked: Asked, form: str, output: Path | None, latest: int | None) -> None:
     since, until = moment_in(asked.since, is_end=False), moment_in(asked.until, is_end=True)
 
-    async def job(governance: Governance, _: Settings) -> None:
-        database, actor, count = governance.database, asked.actor, 0
+    async def job(operator: Operator) -> None:
+        database, actor, count = operator.database, asked.actor, 0
         channel = asked.channel and (await Directory(database).one_for_operator(asked.channel))[0].id
         if actor and actor not in (HEARTH, OPERATOR):
-            actor = OPERATOR if actor == "operator" else await person_called(database, actor)
+            actor = OPERATOR if actor == "operator" else await person_called(operator, actor)
         wanted = trail.Filter(since, until, channel, actor, asked.action and asked.action.lower())
         with opened(output, "utf-8-sig" if form == "csv" else "utf-8") as out:
             put = _writer(form, out)
@@ -67,22 +50,13 @@ def write(asked: Asked, form: str, output: Path | None, latest: int | None) -> N
         if not count:
             say("No row matches.", aside=True)
 
-    with_governance(job)
+    as_operator(job)
 
 
 def _writer(form: str, out: TextIO) -> Callable[[trail.Line], object]:
     if form == "jsonl":
         return lambda line: out.write(json.dumps(line) + "\n")
-    if form == "text":
-        return lambda line: say(_as_text(line))
-    rows = csv.writer(out)
-    rows.writerow([*trail.COLUMNS, "detail"])
-
-    def put(line: trail.Line) -> None:
-        cells = [line.pop(column) for column in trail.COLUMNS]
-        rows.writerow([*(as_text(cell) if isinstance(cell, str) else cell for cell in cells), json.dumps(line)])
-
-    return put
+    return audit_csv_writer(out) if form == "csv" else lambda line: say(_as_text(line))
 
 
 def _as_text(line: trail.Line) -> str:
@@ -101,19 +75,16 @@ def _as_text(line: trail.Line) -> str:
 def verify(checkpoint_files: list[Path], key_files: list[Path], as_json: bool) -> None:
     reports: list[chain.Report] = []
 
-    async def job(governance: Governance, _: Settings) -> None:
-        audit = governance.audit
-        checkpoints = [*chain.saved_checkpoints(audit), *map(chain.Checkpoint.read, checkpoint_files)]
-        own = [path for path in [audit.folder / "key"] if path.exists()]  # in use until HEARTH_AUDIT_KEY was set
-        keys = [audit.key, *map(Key.read, [*own, *key_files])]
-        reports.append(report := await chain.verify(governance.database, keys, checkpoints))
-        tail = "" if checkpoints or not report.rows else " There is no checkpoint, so a cut-off tail would not show."
+    async def job(operator: Operator) -> None:
+        given = list(map(chain.Checkpoint.read, checkpoint_files))
+        report, checkpoints = await auditing.verify(operator, map(Key.read, key_files), given)
+        reports.append(report)
         if as_json:
-            say_json({"ok": not report.problem, **asdict(report), "checkpoints": len(checkpoints)})
+            say_json({"ok": not report.problem, **asdict(report), "checkpoints": checkpoints})
         else:
-            say(report.problem or f"All {report.rows:,} rows are as they were written, and in order.{tail}")
+            say(auditing.in_words(report, checkpoints))
 
-    with_governance(job)
+    as_operator(job)
     raise typer.Exit(bool(reports[0].problem))
 
 

@@ -3,24 +3,20 @@
 from dataclasses import dataclass
 from decimal import Decimal
 
-from sqlalchemy import text
-
-from hearth.cli.naming import channel_called, person_called
-from hearth.cli.session import say, say_json, with_governance
+from hearth.actions import budgeting
+from hearth.actions.caller import Operator
+from hearth.actions.granting import person_called
+from hearth.cli.naming import channel_called
+from hearth.cli.session import as_operator, say, say_json, with_governance
 from hearth.errors import HearthError
-from hearth.events import Channel
 from hearth.governance import limits, tuples
 from hearth.governance.audit import OPERATOR
 from hearth.governance.bundle import Governance
-from hearth.governance.limits import Period, Price, Standing, Tariff, Unit, quantity
-from hearth.governance.meter import Unpriced
-from hearth.memory.embedder import RemoteEmbedder, embedder_for
+from hearth.governance.limits import Period, Price, Standing, Unit, quantity
 from hearth.settings import Settings
-from hearth.storage.database import Database
 
 Amounts = dict[tuple[Period, Unit], str | None]
 MILLION = 10**6
-WORKSPACES = text("SELECT id, external_id FROM workspaces")
 
 
 @dataclass(frozen=True)
@@ -32,24 +28,23 @@ class Target:
     ambient: bool = False
     dream: bool = False
 
-    async def account(self, database: Database) -> tuple[str | None, Channel | None]:
+    async def account(self, operator: Operator) -> str | None:
         job = "ambient" if self.ambient else "dream" if self.dream else None
         named = [one for one in (self.person, self.workspace, self.each, self.channel or job) if one]
         if len(named) > 1 or (self.ambient and self.dream) or "" in (self.person, self.workspace, self.channel):
             raise HearthError("A limit is on one thing.", "Give one of --channel, --person, --workspace and --each.")
         if self.channel:
-            channel, scope = await channel_called(database, self.channel)
-            return f"{job or 'channel'}:{scope.channel_id}", channel
+            _, scope = await channel_called(operator.database, self.channel)
+            return f"{job or 'channel'}:{scope.channel_id}"
         if self.person:
-            return tuples.person(await person_called(database, self.person)), None
+            return tuples.person(await person_called(operator, self.person))
         if self.workspace:
-            known = {row.external_id: row.id for row in await database.run(WORKSPACES)}
-            if self.workspace not in known:
+            if self.workspace not in (known := await budgeting.workspaces(operator)):
                 raise HearthError(
                     f"There is no workspace {self.workspace}.", f"hearth knows: {', '.join(known) or 'none'}."
                 )
-            return f"workspace:{known[self.workspace]}", None
-        return (f"{self.each or job}:*" if named else None), None
+            return known[self.workspace]
+        return f"{self.each or job}:*" if named else None
 
 
 def set_limits(target: Target, written: Amounts) -> None:
@@ -61,24 +56,10 @@ def set_limits(target: Target, written: Amounts) -> None:
     if ("minute", "questions") in amounts and not (target.person or target.each == "person"):
         raise HearthError("--per-minute is a limit on a person.", "Add --person NAME or --each person.")
 
-    async def job(governance: Governance, settings: Settings) -> None:
-        database = governance.database
-        account, channel = await target.account(database)
-        [name] = await limits.names(database, [account := account or "workspace:*"])
-        if any(unit == "usd" and amount is not None for (_, unit), amount in amounts.items()):
-            for tariff in await _tariffs(settings):
-                if await limits.price_of(database, tariff) is None:
-                    raise Unpriced(tariff.model)
-        async with database.transaction() as transaction:
-            for (period, unit), amount in amounts.items():
-                await limits.set_limit(transaction, account, period, unit, amount)
-                detail = {
-                    "account": account,
-                    "period": period,
-                    "unit": unit,
-                    "amount": None if amount is None else float(amount),
-                }
-                await governance.audit.record(transaction, "budget.set", channel, OPERATOR, None, None, **detail)
+    async def job(operator: Operator) -> None:
+        account, settings = await target.account(operator) or "workspace:*", operator.settings
+        await budgeting.set_limits(operator, account, amounts)
+        [name] = await limits.names(operator.database, [account])
         for (period, unit), amount in amounts.items():
             limit = (
                 f"no limit of its own on {unit} a {period}"
@@ -88,39 +69,23 @@ def set_limits(target: Target, written: Amounts) -> None:
             is_default = amount is None and (account[:9], period, unit) == ("workspace", "day", "tokens")
             say(f"{name}: {limit}" + f". HEARTH_DAILY_TOKENS is {settings.daily_tokens:,}." * is_default)
 
-    with_governance(job)
-
-
-async def _tariffs(settings: Settings) -> list[Tariff]:
-    tariffs = []
-    if settings.model:
-        from hearth.agent.prices import tariff_of
-
-        tariffs.append(tariff_of(settings))
-    if isinstance(embedder := embedder_for(settings), RemoteEmbedder):
-        await embedder.load()
-        tariffs.append(embedder.tariff)
-    return tariffs
+    as_operator(job)
 
 
 def show(target: Target, as_json: bool) -> None:
-    async def job(governance: Governance, settings: Settings) -> None:
-        database = governance.database
-        only, _ = await target.account(database)
+    async def job(operator: Operator) -> None:
+        database, only = operator.database, await target.account(operator)
         spend, given = await limits.spend(database), await limits.limits(database)
         own = [one.account for one in given if not one.account.endswith("*")]
         accounts = [only] if only else list(dict.fromkeys([*own, *spend]))
-        defaults = {(one.account, one.period, one.unit): one for one in given if one.account.endswith("*") and not only}
-        if not only:
-            key: tuple[str, Period, Unit] = ("workspace:*", "day", "tokens")
-            defaults.setdefault(key, Standing(*key, Decimal(settings.daily_tokens)))
-        applying: dict[str, list[Standing]] = {one: [] for one in [*(key[0] for key in defaults), *accounts]}
-        for limit in [*defaults.values(), *await limits.standing(database, accounts, settings.daily_tokens)]:
+        defaults = [] if only else await budgeting.defaults(operator)
+        applying: dict[str, list[Standing]] = {one: [] for one in [*(one.account for one in defaults), *accounts]}
+        for limit in [*defaults, *await limits.standing(database, accounts, operator.settings.daily_tokens)]:
             applying[limit.account].append(limit)
         for account, name in zip(applying, await limits.names(database, list(applying)), strict=True):
             _show(account, name, spend.get(account, {}), applying[account], as_json)
 
-    with_governance(job)
+    as_operator(job)
 
 
 def _show(account: str, name: str, spent: dict[str, Decimal | int], applying: list[Standing], as_json: bool) -> None:
@@ -147,11 +112,7 @@ def _show(account: str, name: str, spent: dict[str, Decimal | int], applying: li
     ]
     say(f"{name}: {', '.join(sums)}" if sums else f"{name}:" if applying else f"{name}: no limit, and nothing spent")
     for limit in applying:
-        used = (
-            ""
-            if account.endswith("*")
-            else f": {limit.spent / limit.amount if limit.amount else 1:.0%} used, resets {limit.resets}"
-        )
+        used = "" if account.endswith("*") else f": {limit.share:.0%} used, resets {limit.resets}"
         say(f"    limit {limit}{used}")
 
 

@@ -11,7 +11,7 @@ policy = typer.Typer(help="Grant, revoke and explain who may do what.", no_args_
 budget = typer.Typer(help="Set and see limits on what models may cost.", no_args_is_help=True)
 audit = typer.Typer(help="Read and verify the record of what hearth did.", no_args_is_help=True)
 tools = typer.Typer(help="Add and inspect MCP servers and their tools.", no_args_is_help=True)
-channel = typer.Typer(help="Set and see a channel's instructions and tone.", no_args_is_help=True)
+channel = typer.Typer(help="Set and see a channel's instructions, tone and model.", no_args_is_help=True)
 GROUPS = {"policy": policy, "budget": budget, "audit": audit, "tools": tools, "channel": channel}
 
 Sentence = Annotated[list[str], typer.Argument(metavar="WHO ACTION WHERE")]
@@ -222,19 +222,20 @@ def set_guidance(
     channel: InChannel,
     instructions: Annotated[str | None, typer.Option(help="`none` clears them.")] = None,
     tone: Annotated[str | None, typer.Option(help="`none` clears it.")] = None,
+    model: Annotated[str | None, typer.Option(help="One of HEARTH_OTHER_MODELS; `none` for the default.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Set what the model is told in a channel."""
-    if instructions is None and tone is None:
-        raise typer.BadParameter("Give --instructions or --tone.")
+    """Set a channel's model, and what it is told."""
+    if instructions is None and tone is None and model is None:
+        raise typer.BadParameter("Give --instructions, --tone or --model.")
     from hearth.cli import guiding
 
-    guiding.set_and_show(channel, {"instructions": instructions, "tone": tone}, as_json)
+    guiding.set_and_show(channel, {"instructions": instructions, "tone": tone}, model, as_json)
 
 
 @channel.command("show")
 def show_guidance(channel: InChannel, as_json: AsJson = False) -> None:
-    """Show a channel's instructions and tone."""
+    """Show a channel's instructions, tone and model."""
     from hearth.cli import guiding
 
-    guiding.set_and_show(channel, {}, as_json)
+    guiding.set_and_show(channel, {}, None, as_json)

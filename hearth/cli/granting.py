@@ -4,18 +4,16 @@ import sys
 
 import typer
 
-from hearth.cli.naming import channel_called, person_called
-from hearth.cli.session import say, say_json, with_governance
+from hearth.actions import granting
+from hearth.actions.caller import Known, Operator
+from hearth.cli.naming import channel_called, room_called
+from hearth.cli.session import as_operator, say, say_json, with_governance
 from hearth.cli.tooling import tools_called
 from hearth.errors import HearthError
-from hearth.events import Channel
 from hearth.governance import grants, tuples
-from hearth.governance.audit import OPERATOR
 from hearth.governance.bundle import Governance
 from hearth.governance.fga.evaluator import Fact
-from hearth.memory.directory import LOCAL, Directory
 from hearth.settings import Settings
-from hearth.storage.database import Database
 
 FILLERS = ("may", "can", "is", "in", "of")
 ROLE_VERBS = {"approve": "approver", "manage": "manager", "trust": "trusted", "block": "blocked"}
@@ -33,24 +31,19 @@ def _sentence(words: list[str]) -> tuple[str, str, str]:
 def change(words: list[str], *, giving: bool, yes: bool) -> None:
     who, action, where = _sentence(words)
 
-    async def job(governance: Governance, settings: Settings) -> None:
-        database = governance.database
-        channel: Channel | None
+    async def job(operator: Operator) -> None:
+        database = operator.database
         if action == "read":
-            channel, facts = await _sharing(database, who, where, giving=giving, yes=yes)
+            facts = await _sharing(operator, who, where, giving=giving, yes=yes)
         elif action == "use":
-            channel, scope = await channel_called(database, who)
-            facts = [
-                Fact(scope.channel, "granted", f"tool:{name}")
-                for name in await tools_called(governance, settings, where, known_only=giving)
-            ]
+            room = await room_called(operator, who)
+            tools = await tools_called(operator.governance, operator.settings, where, known_only=giving)
+            facts = await granting.grant_tools(room, tools, giving=giving)
         else:
-            channel, facts = await _role(database, who, ROLE_VERBS.get(action, action), where)
-        async with database.transaction() as transaction:
-            changed = await grants.change(transaction, governance.audit, facts, channel, OPERATOR, giving=giving)
-        if not (changed or giving):
+            facts = await _role(operator, who, ROLE_VERBS.get(action, action), where, giving=giving)
+        if not (facts or giving):
             raise HearthError("That was not granted.", "`hearth policy list` shows what is.")
-        for line in dict.fromkeys(await grants.in_words(database, map(str, facts if giving else changed))):
+        for line in dict.fromkeys(await grants.in_words(database, map(str, facts))):
             say(f"{'Granted' if giving else 'Revoked'}: {line}.")
         if (
             giving
@@ -59,34 +52,27 @@ def change(words: list[str], *, giving: bool, yes: bool) -> None:
         ):
             say(f"{who} is shared with another organisation, so this holds only for those who are `trusted` there.")
 
-    with_governance(job)
+    as_operator(job)
 
 
-async def _sharing(database: Database, who: str, where: str, *, giving: bool, yes: bool) -> tuple[Channel, list[Fact]]:
-    (reading, reader), (read, source) = await channel_called(database, who), await channel_called(database, where)
+async def _sharing(operator: Operator, who: str, where: str, *, giving: bool, yes: bool) -> list[Fact]:
+    reader, source = await room_called(operator, who), await room_called(operator, where)
     if not giving:
-        return read, grants.any_sharing(reader, source)
-    if reader == source:
-        raise HearthError("A channel reads its own memory already.", "Name two channels.")
-    if read.kind != "public":
-        audience = await grants.audience(database, reading, reader, by_name=True)
-        say(f"{where} is {read.kind}. Answers from its memory in {who} would be seen by {audience}.")
+        return await granting.stop_sharing(source, reader.scope.channel_id)
+    if source.channel.kind != "public" and reader.scope != source.scope:
+        audience = await grants.audience(operator.database, reader.channel, reader.scope, by_name=True)
+        say(f"{where} is {source.channel.kind}. Answers from its memory in {who} would be seen by {audience}.")
         if not yes and not (sys.stdin.isatty() and typer.confirm("Go ahead?")):
             raise HearthError("Nothing was granted.", "--yes goes ahead without asking.")
-    return read, [grants.sharing(reader, source, reader_kind=reading.kind, source_kind=read.kind)]
+    return await granting.share(source, reader)
 
 
-async def _role(database: Database, who: str, role: str, where: str) -> tuple[Channel | None, list[Fact]]:
-    if role not in grants.ROLES:
-        raise HearthError(f"{role} cannot be granted.", f"Use read, use, {', '.join(grants.ROLES)}.")
+async def _role(operator: Operator, who: str, role: str, where: str, *, giving: bool) -> list[Fact]:
+    granting.check_role(role)
     if (role, where.lower()) == ("blocked", "everywhere"):
-        person = tuples.person(await person_called(database, who))
-        workspaces = {scope.workspace for _, scope in await Directory(database).for_operator()}
-        return None, [Fact(person, role, workspace) for workspace in sorted(workspaces)]
-    channel, scope = await channel_called(database, where)
-    everyone = (role, who.lower()) == ("trusted", "members")
-    subject = f"{scope.workspace}#member" if everyone else tuples.person(await person_called(database, who))
-    return channel, [Fact(subject, role, scope.channel)]
+        return await granting.block_everywhere(operator, await granting.person_called(operator, who), giving=giving)
+    room = await room_called(operator, where)
+    return await granting.grant_role(room, await granting.subject_called(room, who, role), role, giving=giving)
 
 
 def list_grants(as_json: bool) -> None:
@@ -104,46 +90,31 @@ def explain(words: list[str], as_json: bool) -> None:
     who, action, where = _sentence(words)
     allowed: list[bool] = []
 
-    async def job(governance: Governance, settings: Settings) -> None:
-        database = governance.database
-        questions = await _questions(governance, settings, who, action, where)
-        # Anyone can walk into a channel in the terminal.
-        local = [scope for channel, scope in await Directory(database).for_operator(where) if channel.platform == LOCAL]
-        given = [Fact(questions[0].subject, "present", scope.channel) for scope in local]
-        for verdict in await governance.policy.check(questions, given):
-            allowed.append(verdict.allowed)
-            [target] = await grants.in_words(database, [verdict.question.object])
-            asked = f"{who} {action.replace('_', '-')} {target}"
-            path = await grants.in_words(database, map(str, verdict.path))
-            missing = await grants.in_words(database, verdict.missing)
+    async def job(operator: Operator) -> None:
+        for found in await _explanations(operator, who, action, where):
+            allowed.append(found.allowed)
+            asked = f"{who} {action.replace('_', '-')} {found.target}"
             if as_json:
-                say_json({"allowed": verdict.allowed, "check": asked, "path": path, "missing": missing})
-            elif verdict:
-                say("\n  ".join([f"Allowed: {asked}, because", *path]))
+                say_json({"allowed": found.allowed, "check": asked, "path": found.path, "missing": found.missing})
+            elif found.allowed:
+                say("\n  ".join([f"Allowed: {asked}, because", *found.path]))
             else:
-                say(f"Denied: {asked}. It would take that\n  " + ",\n  or that ".join(missing))
+                say(f"Denied: {asked}. It would take that\n  " + ",\n  or that ".join(found.missing))
 
-    with_governance(job)
+    as_operator(job)
     raise typer.Exit(not all(allowed))
 
 
-async def _questions(governance: Governance, settings: Settings, who: str, action: str, where: str) -> list[Fact]:
-    database, model = governance.database, governance.policy.model
+async def _explanations(operator: Operator, who: str, action: str, where: str) -> list[granting.Explanation]:
+    database = operator.database
     if action == "use":
         _, scope = await channel_called(database, who)
-        return [
-            Fact(scope.channel, "granted", f"tool:{name}") for name in await tools_called(governance, settings, where)
-        ]
-    _, scope = await channel_called(database, where)
-    if (
-        action == "read"
-        and not who.startswith("@")
-        and (who.startswith("#") or await Directory(database).for_operator(who))
-    ):
+        tools = await tools_called(operator.governance, operator.settings, where)
+        return [await granting.explain(operator, Fact(scope.channel, "granted", f"tool:{name}")) for name in tools]
+    channel, scope = await channel_called(database, where)
+    is_channel = not who.startswith("@") and (who.startswith("#") or await operator.directory.for_operator(who))
+    if action == "read" and is_channel:
         _, reader = await channel_called(database, who)
-        return [Fact(reader.channel, "home" if reader == scope else "shared_with", scope.memory)]
-    actions = {name: kind for kind in ("channel", "memory") for name in model[kind] if name.startswith("can_")}
-    if (kind := actions.get(f"can_{action}")) is None:
-        known = ", ".join(name.removeprefix("can_").replace("_", "-") for name in actions)
-        raise HearthError(f"{action} is not an action.", f"The actions are use, {known}.")
-    return [Fact(tuples.person(await person_called(database, who)), f"can_{action}", f"{kind}:{scope.channel_id}")]
+        question = Fact(reader.channel, "home" if reader == scope else "shared_with", scope.memory)
+        return [await granting.explain(operator, question)]
+    return [await granting.may(operator, who, action, Known(channel, scope.channel_id, True))]

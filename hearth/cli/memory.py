@@ -64,7 +64,7 @@ def add(
     """Save a memory, and print its id."""
     from hearth.cli import curating
 
-    curating.add(channel, curating.Change(text, category, tags, links or []), sources or [], as_json)
+    curating.add(channel, curating.change_of(text, category, tags, links or [], []), sources or [], as_json)
 
 
 @commands.command()
@@ -81,7 +81,7 @@ def edit(
     """Change a memory's text, category, tags or links."""
     from hearth.cli import curating
 
-    curating.edit(channel, memory_id, curating.Change(text, category, tags, links or []), unlinks or [], as_json)
+    curating.edit(channel, memory_id, curating.change_of(text, category, tags, links or [], unlinks or []), as_json)
 
 
 @commands.command()

@@ -1,10 +1,8 @@
-"""Finds the channel or person that an operator names."""
+"""Finds the channel that an operator names."""
 
-from hearth.errors import HearthError
+from hearth.actions.caller import Operator, Room
 from hearth.events import Channel
-from hearth.governance import tuples
 from hearth.governance.policy import Scope
-from hearth.memory import erasure
 from hearth.memory.directory import DEFAULT_CHANNEL, Directory, local_channel
 from hearth.storage.database import Database
 
@@ -17,11 +15,12 @@ async def channel_called(database: Database, name: str) -> tuple[Channel, Scope]
     return await directory.one_for_operator(name)
 
 
-async def person_called(database: Database, name: str) -> str:
-    """Their platform's id. Someone who has never spoken is known by that alone."""
-    try:
-        return (await erasure.find_person(database, name))[1]
-    except HearthError:
-        if await tuples.of(database, tuples.person(name), "owner", "admin", "member", "guest"):
-            return name
-        raise
+async def room_called(operator: Operator, name: str) -> Room:
+    return (await operator.enter([await channel_called(operator.database, name)]))[0]
+
+
+async def rooms_called(operator: Operator, name: str | None) -> list[Room]:
+    """With no name, all of them."""
+    return (
+        [await room_called(operator, name)] if name else await operator.enter(await operator.directory.for_operator())
+    )

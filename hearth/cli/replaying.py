@@ -15,7 +15,6 @@ from hearth.ambient import replay as replays
 from hearth.ambient.judging import USUAL_OUTPUT, Case, Judgement
 from hearth.ambient.replay import History, Outcome
 from hearth.ambient.rules import Rules
-from hearth.cli.auditing import moment_in
 from hearth.cli.session import ProgressLine, say, say_json, with_governance
 from hearth.errors import HearthError
 from hearth.governance import limits
@@ -29,6 +28,7 @@ from hearth.memory.embedder import LOCAL_PREFIX, Embedder, embedder_for
 from hearth.memory.search import Search
 from hearth.settings import Settings
 from hearth.storage.database import Database, open_database
+from hearth.timing.moments import moment_in
 from hearth.transfer.importer import Importer, wait_until_embedded
 from hearth.transfer.reading import messages_in
 

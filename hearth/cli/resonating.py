@@ -2,14 +2,14 @@
 
 from datetime import UTC, datetime
 
-from hearth.cli.naming import channel_called
-from hearth.cli.session import confirm, say, say_json, with_governance
+from hearth.actions import channels
+from hearth.actions.caller import Operator
+from hearth.cli.naming import channel_called, room_called, rooms_called
+from hearth.cli.session import as_operator, confirm, say, say_json, with_governance
 from hearth.errors import HearthError
 from hearth.events import Channel
-from hearth.governance.audit import OPERATOR
 from hearth.governance.bundle import Governance
 from hearth.memory import axes
-from hearth.memory.directory import Directory
 from hearth.resonance import matters, sessions
 from hearth.resonance.briefing import briefing, line_of
 from hearth.resonance.drift import drift_of
@@ -21,18 +21,16 @@ WIDEST = 40  # sessions in a sparkline
 
 
 def overview(name: str | None, limit: int, as_json: bool) -> None:
-    async def job(governance: Governance, _: Settings) -> None:
-        database, shown = governance.database, 0
-        for channel, scope in (
-            [await channel_called(database, name)] if name else await Directory(database).for_operator()
-        ):
+    async def job(operator: Operator) -> None:
+        database, shown = operator.database, 0
+        for channel, scope in ((room.channel, room.scope) for room in await rooms_called(operator, name)):
             if found := await sessions.latest(database, scope, limit):
                 shown += 1
                 _show_json(channel, found) if as_json else _show(channel, found)
         if not (shown or as_json):
             say("No session has closed yet. It takes a task, or two answers in a thread, and then some quiet.")
 
-    with_governance(job)
+    as_operator(job)
 
 
 def _line(session: Session) -> dict[str, object]:
@@ -125,16 +123,11 @@ def brief(name: str, tokens: int) -> None:
 def switch(name: str, action: str, yes: bool) -> None:
     confirm(f"Delete every resonance score in {name}? It cannot be undone.", yes=yes or action != "delete")
 
-    async def job(governance: Governance, _: Settings) -> None:
-        channel, scope = await channel_called(governance.database, name)
-        if channel.kind == "direct":
-            raise HearthError("Resonance is always off in a direct message.")
-        async with governance.database.transaction() as transaction:
-            deleted = await sessions.switch_resonance(transaction, scope, action)
-            await governance.audit.record(transaction, f"resonance.{action}", channel, OPERATOR, None, sessions=deleted)
+    async def job(operator: Operator) -> None:
+        deleted = await channels.switch_resonance(room := await room_called(operator, name), action)
         say(
-            f"Resonance is {'on' if action == 'on' else 'off'} in {channel.title}."
+            f"Resonance is {'on' if action == 'on' else 'off'} in {room.channel.title}."
             + f" Scores deleted: {deleted:,}." * (action == "delete")
         )
 
-    with_governance(job)
+    as_operator(job)

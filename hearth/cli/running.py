@@ -7,10 +7,13 @@ import socket
 import sys
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 import structlog
 
 from hearth import logs
+from hearth.actions import signing_in
+from hearth.actions.caller import Operator
 from hearth.chat.adapter import Adapter
 from hearth.cli import loop
 from hearth.concurrency import cancel, until_first_ends
@@ -31,21 +34,33 @@ from hearth_admin import server
 
 log = structlog.get_logger()
 
+Prepare = Callable[[Governance], Awaitable[None]]
 GRACE = 5  # seconds for answers under way, after a signal to stop
 
 
-def serve() -> None:
-    settings = read(Settings)
-    adapters = configured_adapters()
-    listener = server.listen(settings.host, settings.port)
+def serve(with_link: bool) -> None:
+    adapters, (settings, listener) = configured_adapters(), listening(read(Settings))
+    is_terminal = sys.stdin.isatty() and sys.stdout.isatty()
+    greet = partial(print_link, settings) if with_link or is_terminal else None
     if not adapters:
         steps = [f"  {name.title()}: {platform.how_to_connect}" for name, platform in platforms().items()]
         where = f"Settings go in a file named .env. The hearth command is {os.path.relpath(sys.argv[0])}.\n"
         print("No platform is connected yet.", *steps, where, sep="\n", file=sys.stderr)
-        if sys.stdin.isatty() and sys.stdout.isatty():
-            return _chat(settings, LocalAdapter(DEFAULT_CHANNEL, os.environ.get("USER", "you")), listener)
+        if is_terminal:
+            return _chat(settings, LocalAdapter(DEFAULT_CHANNEL, os.environ.get("USER", "you")), listener, greet=greet)
     logs.configure(settings.log_level)
-    return loop.run(_run(settings, adapters, listener, GRACE), exit_code_on_signal=0)
+    return loop.run(_run(settings, adapters, listener, GRACE, greet), exit_code_on_signal=0)
+
+
+def listening(settings: Settings) -> tuple[Settings, socket.socket]:
+    """The settings then have the port that was taken, which matters if they left the choice to the system."""
+    listener = server.listen(settings.host, settings.port)
+    return settings.model_copy(update={"port": listener.getsockname()[1]}), listener
+
+
+async def print_link(settings: Settings, governance: Governance) -> None:
+    link = await signing_in.link_for(Operator(governance, settings))
+    print(f"The console is at {link}\nThat link works once. `hearth login` prints another.\n", file=sys.stderr)
 
 
 def worker() -> None:
@@ -62,7 +77,14 @@ def chat(channel: str | None, user: str) -> None:
     _chat(read(Settings), LocalAdapter(channel or DEFAULT_CHANNEL, user), None, named=channel is not None)
 
 
-def _chat(settings: Settings, adapter: LocalAdapter, listener: socket.socket | None, *, named: bool = False) -> None:
+def _chat(
+    settings: Settings,
+    adapter: LocalAdapter,
+    listener: socket.socket | None,
+    *,
+    named: bool = False,
+    greet: Prepare | None = None,
+) -> None:
     async def grant(governance: Governance) -> None:
         """Asked for a platform's channel, the terminal reads its memory, and writes to a local one of the same name."""
         directory, name = Directory(governance.database), adapter.channel.id
@@ -79,6 +101,8 @@ def _chat(settings: Settings, adapter: LocalAdapter, listener: socket.socket | N
                 facts = [grants.sharing(reader, source, reader_kind="public", source_kind=channel.kind)]
             async with governance.database.transaction() as transaction:
                 await grants.change(transaction, governance.audit, facts, channel, OPERATOR, giving=named)
+        if greet:
+            await greet(governance)
 
     logs.configure(settings.log_level if "log_level" in settings.model_fields_set else "error")
     loop.run(_run(settings, [adapter], listener, 0, grant), exit_code_on_signal=0)
@@ -89,20 +113,20 @@ async def _run(
     adapters: Sequence[Adapter],
     listener: socket.socket | None,
     grace: float,
-    prepare: Callable[[Governance], Awaitable[None]] | None = None,
+    prepare: Prepare | None = None,
     *,
     is_worker: bool = False,
 ) -> None:
     for finding in misspelt_settings():
         print(f"hearth: {finding.detail} {finding.fix}", file=sys.stderr)
-    async with open_hearth(settings, adapters) as hearth:
+    async with open_hearth(settings, adapters, with_console=bool(listener)) as hearth:
         if prepare:
             await prepare(hearth.parts.governance)
         await _warm_up(hearth)
         jobs = [hearth.run_as_worker() if is_worker else hearth.run()]
         if listener:
-            jobs.append(server.serve(listener, hearth.readiness))
-            log.info("serving", host=settings.host, port=listener.getsockname()[1], model=settings.model)
+            jobs.append(server.serve(listener, hearth.site()))
+            log.info("serving", host=settings.host, port=settings.port, model=settings.model)
         serving = asyncio.create_task(until_first_ends(*jobs))
         try:
             await asyncio.shield(serving)

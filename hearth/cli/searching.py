@@ -14,10 +14,8 @@ from hearth.memory import indexer, recall
 from hearth.memory.directory import Directory
 from hearth.memory.embedder import embedder_for
 from hearth.memory.recall import Remembered
-from hearth.memory.search import Hit, Search
+from hearth.memory.search import SHOWN_SIGNALS, Hit, Search
 from hearth.settings import Settings
-
-SHOWN_SIGNALS = ("keywords", "keywords_window", "keywords_conversation", "meaning", "speaker", "date_within")
 
 
 def search(query: str | None, channel: str | None, file: Path | None, limit: int, explain: bool, as_json: bool) -> None:

@@ -13,6 +13,7 @@ from typing import TextIO
 import typer
 
 from hearth import logs
+from hearth.actions.caller import Operator
 from hearth.cli import loop
 from hearth.errors import HearthError
 from hearth.governance.bundle import Governance, open_governance
@@ -33,6 +34,10 @@ def with_governance(job: Callable[[Governance, Settings], Awaitable[None]]) -> N
     settings = read(Settings)
     logs.configure("error")
     loop.run(run())
+
+
+def as_operator(job: Callable[[Operator], Awaitable[None]]) -> None:
+    with_governance(lambda governance, settings: job(Operator(governance, settings)))
 
 
 def say(text: str, *, aside: bool = False) -> None:

@@ -3,23 +3,24 @@
 from collections import Counter
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime
+from typing import cast
 
 import typer
 
+from hearth.actions import remembering
+from hearth.actions.caller import Operator
 from hearth.chat.conduct import Conduct
-from hearth.cli.auditing import moment_in
-from hearth.cli.curating import existing
+from hearth.cli.naming import room_called
 from hearth.cli.searching import entry_as_json, entry_as_text
-from hearth.cli.session import ProgressLine, say, say_json, with_governance
+from hearth.cli.session import ProgressLine, as_operator, say, say_json, with_governance
 from hearth.dreaming import progress
 from hearth.dreaming.dreamer import Dreamer
-from hearth.errors import HearthError
-from hearth.governance.audit import OPERATOR
 from hearth.governance.bundle import Governance
 from hearth.governance.constitution import load_constitution
 from hearth.memory import vitality
 from hearth.memory.directory import Directory
 from hearth.settings import Settings
+from hearth.timing.moments import moment_in
 
 
 def dream(name: str | None, since: str | None, as_json: bool) -> None:
@@ -81,14 +82,8 @@ def review(name: str, every: bool, as_json: bool) -> None:
 
 
 def shelve(name: str, ids: list[str], action: str) -> None:
-    async def job(governance: Governance, _: Settings) -> None:
-        channel, scope = await Directory(governance.database).one_for_operator(name)
-        entries = await existing(governance.database, scope, ids)
-        if other := next((entry for entry in entries if entry.kind != "memory"), None):
-            raise HearthError(f"{other.id} is a {other.kind}, and not a memory.")
-        async with governance.database.transaction() as transaction:
-            await vitality.archive(transaction, scope, entries, datetime.now(UTC), archived=action == "archive")
-            await governance.audit.record(transaction, f"memory.{action}", channel, OPERATOR, None, entries=ids)
+    async def job(operator: Operator) -> None:
+        await remembering.shelve(await room_called(operator, name), ids, cast(remembering.Shelving, action))
         say(f"{'Archived' if action == 'archive' else 'Active'}: {', '.join(ids)}.")
 
-    with_governance(job)
+    as_operator(job)

@@ -6,18 +6,18 @@ from pathlib import Path
 
 import typer
 
+from hearth.actions import transferring
+from hearth.actions.caller import Operator
 from hearth.cli import loop
-from hearth.cli.session import ProgressLine, opened, say, say_json, with_governance
+from hearth.cli.naming import rooms_called
+from hearth.cli.session import ProgressLine, as_operator, opened, say, say_json
 from hearth.documents.converter import Converter
 from hearth.documents.kinds import Unreadable, check_size
 from hearth.errors import HearthError
-from hearth.governance.audit import OPERATOR
-from hearth.governance.bundle import Governance
-from hearth.memory.directory import Directory
 from hearth.memory.embedder import embedder_for
 from hearth.settings import Settings, read
 from hearth.transfer import exporter
-from hearth.transfer.importer import Importer, Tally, wait_until_embedded
+from hearth.transfer.importer import wait_until_embedded
 
 MOST_PROBLEMS_SHOWN = 100
 
@@ -32,13 +32,11 @@ def import_(path: Path, channel: str | None, wait: bool, as_json: bool) -> None:
             line.clear()
             say(f"hearth: {problem}", aside=True)
 
-    async def job(governance: Governance, settings: Settings) -> None:
-        database = governance.database
-        tally = await Importer(database, settings, report, lambda tally: line.show(_summary(tally))).run(path, channel)
-        if tally.stored or tally.documents_stored:
-            await governance.audit.record(database, "memory.import", None, OPERATOR, None, None, **asdict(tally))
+    async def job(operator: Operator) -> None:
+        database = operator.database
+        tally = await transferring.import_all(operator, path, channel, report, lambda tally: line.show(str(tally)))
         if wait:
-            embedder = embedder_for(settings, governance.budgets)
+            embedder = embedder_for(operator.settings, operator.governance.budgets)
             await wait_until_embedded(
                 database, embedder, lambda state: line.show(f"Embedding: {state.waiting:,} to go")
             )
@@ -46,33 +44,22 @@ def import_(path: Path, channel: str | None, wait: bool, as_json: bool) -> None:
         if as_json:
             say_json(asdict(tally))
         else:
-            say(_summary(tally))
+            say(str(tally))
 
-    with_governance(job)
+    as_operator(job)
     raise typer.Exit(shown > 0)
 
 
-def _summary(tally: Tally) -> str:
-    parts = [f"{tally.read:,} messages read, {tally.stored:,} new."] if tally.read or not tally.documents else []
-    parts += [f"{tally.documents:,} documents, {tally.documents_stored:,} new or changed."] * bool(tally.documents)
-    if tally.documents_forgotten:
-        parts.append(f"{tally.documents_forgotten:,} stay forgotten; give one another name to import it anyway.")
-    return " ".join([*parts, *[f"Problems: {tally.problems:,}."] * bool(tally.problems)])
-
-
 def export(channel: str | None, is_csv: bool, output: Path | None) -> None:
-    async def job(governance: Governance, _: Settings) -> None:
-        database = governance.database
-        directory = Directory(database)
-        channels = [await directory.one_for_operator(channel)] if channel else await directory.for_operator()
+    async def job(operator: Operator) -> None:
+        rooms = await rooms_called(operator, channel)
         with opened(output, "utf-8-sig" if is_csv else "utf-8") as out:
             write = (exporter.csv_writer if is_csv else exporter.json_writer)(out)
-            for found, scope in channels:
-                await governance.audit.record(database, "memory.export", found, OPERATOR, None)
-                async for line in exporter.lines_of(database, found, scope):
+            for room in rooms:
+                async for line in await transferring.export(room):
                     write(line)
 
-    with_governance(job)
+    as_operator(job)
 
 
 def transcribe(path: Path, as_json: bool) -> None:

@@ -3,33 +3,30 @@
 from dataclasses import asdict
 from datetime import UTC, datetime
 
+from hearth.actions import tuning
+from hearth.actions.caller import Operator
 from hearth.ambient import control, drafts
 from hearth.ambient.report import message_line, quoted
-from hearth.ambient.settings import NEEDS_A_MODEL, changes_for, described, for_the_audit
-from hearth.cli.naming import channel_called
-from hearth.cli.session import say, say_json, with_governance
+from hearth.ambient.settings import described, for_the_audit
+from hearth.cli.naming import channel_called, room_called, rooms_called
+from hearth.cli.session import as_operator, say, say_json, with_governance
 from hearth.errors import HearthError
-from hearth.events import Channel, Place
-from hearth.governance import limits, trail
-from hearth.governance.audit import OPERATOR
+from hearth.events import Channel
 from hearth.governance.bundle import Governance
-from hearth.memory.directory import Directory
 from hearth.settings import Settings
 
 
 def status(name: str | None, as_json: bool) -> None:
-    async def job(governance: Governance, settings: Settings) -> None:
-        database, shown = governance.database, 0
-        for channel, scope in (
-            [await channel_called(database, name)] if name else await Directory(database).for_operator()
-        ):
+    async def job(operator: Operator) -> None:
+        database, settings, shown = operator.database, operator.settings, 0
+        for channel, scope in ((room.channel, room.scope) for room in await rooms_called(operator, name)):
             if name or (await control.rules_of(database, scope)).mode != "off":
                 _show(channel, await control.situation(database, scope, settings.daily_tokens), as_json)
                 shown += 1
         if not (shown or as_json):
             say("No channel has opted in. Say `@hearth go ambient` in one, or use `hearth ambient set --mode shadow`.")
 
-    with_governance(job)
+    as_operator(job)
 
 
 def _show(channel: Channel, situation: control.Situation, as_json: bool) -> None:
@@ -48,34 +45,14 @@ def _show(channel: Channel, situation: control.Situation, as_json: bool) -> None
 
 
 def change(name: str, mode: str | None, written: dict[str, str | None], budget: str | None, mute: bool | None) -> None:
-    changes: dict[str, object] = {"mode": mode} if mode else {}
-    for setting, words in written.items():
-        changes |= {} if words is None else changes_for(setting, words)
-    amount = None if budget is None else limits.amount_in(budget, "tokens")
-    if not changes and budget is None and mute is None:
-        raise HearthError("No setting was given.", "`hearth ambient set --help` lists them.")
-
-    async def job(governance: Governance, settings: Settings) -> None:
-        database, (channel, scope) = governance.database, await channel_called(governance.database, name)
-        if mode == "live" and not settings.model:
-            raise HearthError(NEEDS_A_MODEL)
-        if mode in ("shadow", "live") and channel.kind == "direct":
-            raise HearthError("In a direct message hearth answers everything anyway.")
-        detail = for_the_audit(changes)
-        async with database.transaction() as transaction:
-            await control.change(transaction, scope, changes)
-            if budget is not None:
-                await limits.set_limit(transaction, control.account(scope), "day", "tokens", amount)
-                detail["budget"] = None if amount is None else float(amount)
-            if mute is not None:
-                detail["muted"] = mute
-                await control.mute(transaction, scope, datetime.now(UTC), control.FOREVER if mute else None)
-            await governance.audit.record(transaction, "ambient.set", channel, OPERATOR, None, None, **detail)
-        _show(channel, await control.situation(database, scope, settings.daily_tokens), as_json=False)
+    async def job(operator: Operator) -> None:
+        room = await room_called(operator, name)
+        await tuning.change(room, mode=mode, written=written, budget=budget, mute=mute)
+        _show(room.channel, await control.situation(room.database, room.scope, operator.settings.daily_tokens), False)
         if mode == "live":
-            say(str(await drafts.shadow_record(database, scope)))
+            say(str(await drafts.shadow_record(room.database, room.scope)))
 
-    with_governance(job)
+    as_operator(job)
 
 
 def log(name: str, limit: int, as_json: bool) -> None:
@@ -109,28 +86,21 @@ def log(name: str, limit: int, as_json: bool) -> None:
 
 
 def decisions(name: str, limit: int, as_json: bool) -> None:
-    async def job(governance: Governance, _: Settings) -> None:
-        channel, _scope = await channel_called(governance.database, name)
-        async for row in trail.lines(
-            governance.database, trail.Filter(channel=channel.id, action="ambient.decide"), latest=limit
-        ):
+    async def job(operator: Operator) -> None:
+        for row in reversed(await tuning.decisions(await room_called(operator, name), limit)):
             score = "" if row["score"] is None else f" ({row['score']:g})"
             say_json(row) if as_json else say(
                 f"{row['at'][:19]}  {row['message']}  {row['stage'] or 'passed'}: {row['reason']}{score}"
             )
 
-    with_governance(job)
+    as_operator(job)
 
 
 def rate(number: int, *, good: bool) -> None:
-    async def job(governance: Governance, _: Settings) -> None:
-        database, directory = governance.database, Directory(governance.database)
-        key = await drafts.channel_of(database, number)
-        found = await directory.with_key(key) if key else None
-        if not (found and (draft := await drafts.get(database, found[1], number))):
+    async def job(operator: Operator) -> None:
+        if (key := await drafts.channel_of(operator.database, number)) is None:
             raise HearthError(f"There is no draft {number}.", "`hearth ambient log --channel C` lists them.")
-        async with database.transaction() as transaction:
-            raised = await drafts.rate(transaction, governance.audit, Place(found[0]), draft, OPERATOR, None, good=good)
+        raised = await tuning.rate((await operator.rooms([key]))[key], number, good=good)
         say(f"Noted. The threshold is now {raised:g}." if raised else "Noted.")
 
-    with_governance(job)
+    as_operator(job)

@@ -12,7 +12,7 @@ from pathlib import Path
 from sqlalchemy import text
 
 from hearth.errors import HearthError
-from hearth.events import Channel, Place
+from hearth.events import Channel, Place, Workspace
 from hearth.governance.fga.evaluator import Verdict
 from hearth.settings import Settings, read_text
 from hearth.storage.database import Queries
@@ -27,6 +27,11 @@ RECORD = text(f"""
     VALUES (:at, :action, :platform, :workspace, :channel, :thread, :actor, :message, :verdict, :detail,
             :key, :signature)
 """)
+
+
+def is_operator(actor: str) -> bool:
+    """One who signed in with a company account has their address after the colon."""
+    return actor == OPERATOR or actor.startswith(f"{OPERATOR}:")
 
 
 class Key:
@@ -71,7 +76,7 @@ class Audit:
         self,
         transaction: Queries,
         action: str,
-        where: Place | Channel | None,
+        where: Place | Channel | Workspace | None,
         actor: str,
         message: str | None,
         verdict: Verdict | None = None,
@@ -79,17 +84,18 @@ class Audit:
     ) -> None:
         """Write it in the transaction that does the deed. `detail` takes ids, counts and digests, never text."""
         channel, thread = (where.channel, where.thread) if isinstance(where, Place) else (where, None)
-        if verdict is None:
-            outcome = "operator" if actor == OPERATOR else "unchecked"
+        workspace = Workspace(channel.platform, channel.workspace) if isinstance(channel, Channel) else channel
+        if verdict is None or is_operator(actor):
+            outcome = "operator" if is_operator(actor) else "unchecked"
         else:
             outcome = "allowed" if verdict else "denied"
             why = {"path": [str(fact) for fact in verdict.path]} if verdict else {"missing": verdict.missing}
             detail |= {"check": verdict.question.relation, **why}
         fields = {
             "action": action,
-            "platform": channel.platform if channel else None,
-            "workspace": channel.workspace if channel else None,
-            "channel": channel.id if channel else None,
+            "platform": workspace.platform if workspace else None,
+            "workspace": workspace.id if workspace else None,
+            "channel": channel.id if isinstance(channel, Channel) else None,
             "thread": thread,
             "actor": actor,
             "message": message,

@@ -6,7 +6,7 @@ the one before, and saves the chain's head outside the database. Each key has a 
 
 import asyncio
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import aclosing
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -115,13 +115,19 @@ def _link(key: Key, before: bytes, row_id: int, signature: bytes) -> bytes:
     return key.sign(b"link" + before + row_id.to_bytes(8, signed=True) + signature)
 
 
-async def verify(database: Database, keys: Iterable[Key], checkpoints: Iterable[Checkpoint]) -> Report:
+async def verify(
+    database: Database,
+    keys: Iterable[Key],
+    checkpoints: Iterable[Checkpoint],
+    progress: Callable[[int], None] = lambda _: None,
+) -> Report:
     walk = _Walk({key.id: key for key in keys})
     async with aclosing(database.stream(ROWS)) as batches:
         async for rows in batches:
             for row in rows:
                 if problem := walk.step(row):
                     return Report(walk.rows, problem, row.id)
+            progress(walk.rows)
     for [copy] in await database.run(COPIED):
         return Report(walk.rows, f"Row {copy} is a copy of an earlier row.", copy)
     for checkpoint in checkpoints:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from sqlalchemy import text
 
-from hearth.events import Channel
+from hearth.events import Channel, Workspace
 from hearth.governance import tuples
 from hearth.governance.audit import Audit
 from hearth.governance.fga.evaluator import Fact, Verdict
@@ -56,7 +56,7 @@ async def change(
     transaction: Queries,
     audit: Audit,
     facts: Sequence[Fact],
-    channel: Channel | None,
+    channel: Channel | Workspace | None,
     actor: str,
     *,
     giving: bool,

@@ -72,6 +72,11 @@ class Standing:
     held: Decimal = Decimal(0)  # by calls under way
 
     @property
+    def share(self) -> float:
+        """Of the limit, that is spent."""
+        return float(self.spent / self.amount) if self.amount else 1
+
+    @property
     def resets(self) -> str:
         if self.period == "month":
             return f"on {(today().replace(day=1) + timedelta(days=31)):%B} 1 at 00:00 UTC"

@@ -31,6 +31,7 @@ WHOSE = {
     "dream": "consolidation's",
 }
 
+MODEL = "SELECT model FROM channels WHERE id = $1"
 RESERVE = text("""
     SELECT * FROM reserve(:id, :accounts, :today, :daily_tokens, :share, :asker, :purpose, :model, :owner,
                           :input, :output, :least_output, :input_price, :output_price)
@@ -122,6 +123,13 @@ class Meter:
         self.unsettled: list[Charge] = []
         self.stopped_by: Standing | None = None
         self.shortened = False  # the latest call got less output than it asked for
+        self.models: list[str | None] | None = None  # the channel's own, once it has been read
+
+    async def channels_model(self) -> str | None:
+        """If the channel has one of its own. It is the same for the whole piece of work."""
+        if self.models is None:
+            self.models = [row[0] for row in await self._till.database.fetch(MODEL, self._scope.channel_id)]
+        return next(iter(self.models), None)
 
     @property
     def accounts(self) -> list[str]:

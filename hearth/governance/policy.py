@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from hearth.errors import HearthError
 from hearth.governance import tuples
+from hearth.governance.audit import is_operator
 from hearth.governance.fga import language
 from hearth.governance.fga.evaluator import Evaluator, Fact, Verdict, denial, links_in
 from hearth.settings import Settings, read_text
@@ -120,12 +121,18 @@ class Policy:
 
     async def with_channels_of(self, scope: Scope, person_id: str, channel_ids: Iterable[int]) -> Scope:
         """Also those of these channels that the person may read. For their direct message alone."""
+        if is_operator(person_id):
+            return _reading(scope, channel_ids)
         who = tuples.person(person_id)
         return await self._widened(scope, [Fact(who, "can_read", f"memory:{one}") for one in channel_ids])
 
     async def _widened(self, scope: Scope, questions: list[Fact]) -> Scope:
-        more = sorted(int(tuples.id_in(one.question.object)) for one in await self.check(questions) if one)
-        return Scope(scope.channel_id, scope.workspace_id, tuple(dict.fromkeys([*scope.readable, *more])), _POLICY_ONLY)
+        return _reading(scope, (int(tuples.id_in(one.question.object)) for one in await self.check(questions) if one))
+
+
+def _reading(scope: Scope, more: Iterable[int]) -> Scope:
+    readable = tuple(dict.fromkeys([*scope.readable, *sorted(more)]))
+    return Scope(scope.channel_id, scope.workspace_id, readable, _POLICY_ONLY)
 
 
 class Denied(HearthError):

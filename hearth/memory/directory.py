@@ -14,6 +14,8 @@ from hearth.memory.text import storable
 from hearth.storage.database import Database
 
 LOCAL = "local"  # the platform of the terminal's channels, and of those imported from a file that names none
+# Channels of these are hearth's own, and share the roles and the budget of a platform's workspace.
+CONSOLE, PROJECT = "console", "project"
 DEFAULT_CHANNEL = "general"
 MOST_PEOPLE_CACHED = 50_000
 
@@ -22,9 +24,12 @@ ADOPT_IMPORTED = text(f"""
     UPDATE channels SET platform = :platform WHERE platform = '{LOCAL}' AND external_id = :id AND imported
       AND NOT EXISTS (SELECT FROM channels WHERE platform = :platform AND external_id = :id)
 """)
-SAVE_CHANNEL = text("""
+SAVE_CHANNEL = text(f"""
     WITH workspace AS (
-        INSERT INTO workspaces (platform, external_id) VALUES (:platform, :workspace)
+        INSERT INTO workspaces (platform, external_id) VALUES (
+            CASE WHEN :platform IN ('{CONSOLE}', '{PROJECT}') THEN coalesce(
+                (SELECT platform FROM workspaces WHERE external_id = :workspace ORDER BY id DESC LIMIT 1), '{LOCAL}'
+            ) ELSE :platform END, :workspace)
         ON CONFLICT (platform, external_id) DO UPDATE SET platform = excluded.platform RETURNING id
     )
     INSERT INTO channels AS c (workspace_id, platform, external_id, name, kind, threaded, first_seen_at, imported)
@@ -53,7 +58,9 @@ CHANGE_ID = text("""
 FIND_CHANNEL = text(f"{CHANNELS} WHERE c.platform = :platform AND c.external_id = :id")
 FIND_LIVE = text(f"{FIND_CHANNEL.text} AND w.external_id = :workspace AND NOT c.imported")
 BY_KEY = text(f"{CHANNELS} WHERE c.id = ANY(:keys)")
-IN_WORKSPACE = text(f"{CHANNELS} WHERE c.workspace_id = :workspace AND c.kind <> 'direct' AND NOT c.imported")
+IN_WORKSPACE = text(f"""
+    {CHANNELS} WHERE c.workspace_id = :workspace AND c.kind <> 'direct' AND NOT c.imported AND c.platform = w.platform
+""")
 SAME_ID = text(f"""
     {CHANNELS} WHERE c.external_id = :id AND (c.platform = :platform OR :platform = '{LOCAL}')
     ORDER BY c.platform = '{LOCAL}'
@@ -62,6 +69,7 @@ LIVELIEST_FIRST = text(f"""
     {CHANNELS} WHERE c.platform = :platform AND NOT c.imported
     ORDER BY (SELECT max(sent_at) FROM entries WHERE channel_id = c.id) DESC NULLS LAST
 """)
+NAMES = text("SELECT external_id, name FROM people WHERE external_id = ANY(:ids) AND name IS NOT NULL")
 NAMED = text(f"""
     {CHANNELS} WHERE CAST(:name AS text) IS NULL OR :name IN (c.external_id, c.platform || ':' || c.external_id)
         OR lower(c.name) = lower(ltrim(:name, '#'))
@@ -130,10 +138,13 @@ class Directory:
         return _with_scope(rows[0]) if rows else None
 
     async def by_key(self, keys: Iterable[int]) -> dict[int, Channel]:
-        return {row.id: channel_from(row) for row in await self._database.run(BY_KEY, keys=list(keys))}
+        return {scope.channel_id: channel for channel, scope in await self.with_keys(keys)}
 
     async def with_key(self, key: int) -> tuple[Channel, Scope]:
-        return _with_scope((await self._database.run(BY_KEY, keys=[key]))[0])
+        return (await self.with_keys([key]))[0]
+
+    async def with_keys(self, keys: Iterable[int]) -> list[tuple[Channel, Scope]]:
+        return list(map(_with_scope, await self._database.run(BY_KEY, keys=list(keys))))
 
     async def beside(self, scope: Scope) -> dict[int, Channel]:
         """The channels of its workspace, without direct messages."""
@@ -159,6 +170,9 @@ class Directory:
             raise HearthError(f"There is no channel {name}.", "`hearth memory status` lists them.")
         return only_one(name, found)
 
+    async def names_of(self, person_ids: Iterable[str]) -> dict[str, str]:
+        return {row.external_id: row.name for row in await self._database.run(NAMES, ids=list(person_ids))}
+
     async def person_id(self, person: Person, spoke_at: datetime) -> int:
         """A forgotten person gets their name back only by speaking again."""
         known = self._people.get(person.id)
@@ -177,6 +191,6 @@ class Directory:
 
 def only_one(name: str, found: list[tuple[Channel, Scope]]) -> tuple[Channel, Scope]:
     if len(found) > 1:
-        choices = ", ".join(f"{channel.platform}:{channel.id}" for channel, _ in found)
+        choices = ", ".join(channel.ref for channel, _ in found)
         raise HearthError(f"More than one channel is called {name}.", f"Name one of these: {choices}.")
     return found[0]

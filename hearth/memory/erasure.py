@@ -56,7 +56,10 @@ PEOPLE = text("""
     SELECT id, external_id, name FROM people WHERE external_id = :who OR lower(name) = lower(ltrim(:who, '@'))
     ORDER BY external_id <> :who
 """)
-BAR_PERSON = text("UPDATE people SET name = NULL, time_zone = NULL, forgotten_until = now() WHERE id = :id")
+BAR_PERSON = text("""
+    WITH untied AS (DELETE FROM identities WHERE person = (SELECT external_id FROM people WHERE id = :id))
+    UPDATE people SET name = NULL, time_zone = NULL, forgotten_until = now() WHERE id = :id
+""")
 FORGET_PERSON = text("""
     UPDATE entries SET deleted = true WHERE author_id = :id AND NOT deleted AND kind <> 'passage' RETURNING 1
 """)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from sqlalchemy import text
 
 from hearth.governance.policy import Scope
-from hearth.memory.recall import ENTRIES, ENTRY_COLUMNS, Remembered, remembered_from
+from hearth.memory.recall import ENTRIES, ENTRY_COLUMNS, LAST_KEY, Remembered, remembered_from
 from hearth.memory.store import Entry
 from hearth.memory.terms import terms_of
 from hearth.storage.database import Queries
@@ -27,7 +27,7 @@ LIST = text(f"""
     WHERE m.channel_id = :channel AND m.kind = 'memory' AND NOT m.deleted
       AND (CAST(:category AS text) IS NULL OR m.title = :category) AND m.tags @> :tags
       AND (CAST(:only AS text) IS NULL OR m.external_id = :only) AND m.archived = coalesce(:archived, m.archived)
-    ORDER BY m.id DESC LIMIT :limit
+      AND m.id < :before ORDER BY m.id DESC LIMIT :limit
 """)
 LINK = text("""
     INSERT INTO links SELECT a.id, :relation, b.id FROM entries a, entries b
@@ -92,11 +92,11 @@ async def listed(
     only: str | None = None,
     limit: int = 1000,
     archived: bool | None = False,
+    before: int | None = None,
 ) -> list[Memory]:
     """Newest first. With `archived` None, it makes no difference."""
-    rows = await queries.run(
-        LIST, channel=scope.channel_id, category=category, tags=list(tags), only=only, limit=limit, archived=archived
-    )
+    wanted = {"category": category, "tags": list(tags), "only": only, "archived": archived}
+    rows = await queries.run(LIST, channel=scope.channel_id, **wanted, limit=limit, before=before or LAST_KEY)
     return [
         Memory(
             remembered_from(row), row.sources, [(a, b) for a, b in row.links], row.superseded, row.archived, row.detail

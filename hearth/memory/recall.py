@@ -14,7 +14,7 @@ from hearth.storage.database import Queries
 THREAD_LENGTH = 60
 RECENT_LENGTH = 20
 SUMMARY_ID = "hearth:summary"
-LAST_DAY = datetime(9999, 1, 1, tzinfo=UTC)
+LAST_DAY, LAST_KEY = datetime(9999, 1, 1, tzinfo=UTC), 2**63 - 1
 
 # For queries that join `entries m` and `people p`, and read the result with `remembered_from`.
 ENTRY_COLUMNS = """
@@ -23,6 +23,9 @@ ENTRY_COLUMNS = """
     m.origin, nullif(m.tags, '{}') AS tags, nullif(m.files, '[]') AS files
 """
 ENTRIES = f"SELECT {ENTRY_COLUMNS} FROM entries m JOIN people p ON p.id = m.author_id"
+# For paging by time: before the entry with a key, or with LAST_KEY all of them.
+EARLIER = """(m.sent_at, m.id) < (
+    coalesce((SELECT sent_at FROM entries WHERE id = :before AND channel_id + 0 = :channel), 'infinity'), :before)"""
 # Later questions to hearth are left out: each gets an answer of its own.
 VISIBLE = "channel_id = :channel AND text <> '' AND NOT (addressed AND sent_at > :asked_at)"
 SURROUNDINGS = text(f"""

@@ -20,6 +20,15 @@ NOTE_KEYWORDS, NOTE_SIMILARITY = 0.4, 0.5  # a note that matches this well comes
 ALIKE = 0.8  # the share of their terms that near-duplicates have in common
 MOST_ALIKE = 3
 FULL = "below the limit"
+# Those that say most to a person, and what they are called.
+SHOWN_SIGNALS = {
+    "keywords": "words",
+    "keywords_window": "neighbours",
+    "keywords_conversation": "conversation",
+    "meaning": "meaning",
+    "speaker": "speaker",
+    "date_within": "date",
+}
 
 
 @dataclass(frozen=True)

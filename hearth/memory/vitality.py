@@ -9,10 +9,10 @@ from sqlalchemy import text
 
 from hearth.governance.policy import Scope
 from hearth.memory.recall import ENTRY_COLUMNS, Remembered, remembered_from
-from hearth.storage.database import Queries
+from hearth.storage.database import Queries, Rows
 
 GRACE = timedelta(days=14)  # for which a memory that was never used stays active
-LATELY = 20
+LATELY, MOST_REVIEWED = 20, 200
 
 STANDING = f"""
     SELECT {ENTRY_COLUMNS}, coalesce(u.uses, 0) AS uses, greatest(u.used_at, m.sent_at, m.edited_at) AS used_at, (
@@ -28,6 +28,12 @@ RECENT = text(f"""
         (SELECT entry_id FROM memory_use WHERE channel_id = :channel ORDER BY used_at DESC LIMIT {LATELY}) UNION ALL
         (SELECT id FROM entries WHERE channel_id = :channel AND kind = 'memory' ORDER BY id DESC LIMIT {LATELY})
     )) AND NOT EXISTS (SELECT FROM links WHERE to_id = m.id AND relation = 'supersedes' OFFSET 0)
+""")
+LONGEST_IDLE = text(f"""
+    {STANDING} AND m.id = ANY(ARRAY(
+        SELECT id FROM entries m LEFT JOIN memory_use u ON u.entry_id = m.id
+        WHERE m.channel_id = :channel AND m.kind = 'memory' AND NOT (m.deleted OR m.archived)
+        ORDER BY greatest(u.used_at, m.sent_at, m.edited_at), id LIMIT {MOST_REVIEWED}))
 """)
 USE = text("""
     INSERT INTO memory_use AS u SELECT id, channel_id, 1, :now FROM entries
@@ -56,7 +62,16 @@ class Vital:
 
 async def standing(queries: Queries, scope: Scope, now: datetime, *, only_recent: bool = False) -> list[Vital]:
     """The liveliest first. `only_recent` looks at a few that were lately used or made, and still hold."""
-    rows = await queries.run(RECENT if only_recent else ALL, channel=scope.channel_id)
+    return _liveliest_first(await queries.run(RECENT if only_recent else ALL, channel=scope.channel_id), now)
+
+
+async def fading(queries: Queries, scope: Scope, now: datetime) -> list[Vital]:
+    """Of those that have been idle longest, the faintest first."""
+    found = _liveliest_first(await queries.run(LONGEST_IDLE, channel=scope.channel_id), now)
+    return [one for one in reversed(found) if one.state != "active"]
+
+
+def _liveliest_first(rows: Rows, now: datetime) -> list[Vital]:
     found = [Vital(remembered_from(row), row.uses, row.sessions, max(now - row.used_at, timedelta())) for row in rows]
     return sorted(found, key=lambda one: (-round(one.vitality, 1), -one.uses, -one.entry.key))
 

@@ -11,7 +11,7 @@ from sqlalchemy import Row, text
 
 from hearth.governance.policy import Scope
 from hearth.memory.axes import Scores
-from hearth.memory.recall import ENTRY_COLUMNS, Remembered, remembered_from
+from hearth.memory.recall import EARLIER, ENTRY_COLUMNS, LAST_KEY, Remembered, remembered_from
 from hearth.memory.store import Entry
 from hearth.memory.summary import HEARTH
 from hearth.storage.database import Queries
@@ -49,7 +49,9 @@ CLOSED = f"""
     SELECT {ENTRY_COLUMNS}, CAST(m.resonance AS text) AS scores, m.detail
     FROM entries m JOIN people p ON p.id = m.author_id WHERE m.channel_id = :channel
 """
-LATEST = text(f"{CLOSED} AND m.kind = 'session' AND NOT m.deleted ORDER BY m.sent_at DESC, m.id DESC LIMIT :limit")
+LATEST = text(f"""
+    {CLOSED} AND m.kind = 'session' AND NOT m.deleted AND {EARLIER} ORDER BY m.sent_at DESC, m.id DESC LIMIT :limit
+""")
 ALIKE = text(f"""
     {CLOSED} AND m.resonance IS NOT NULL AND m.external_id <> :besides
     ORDER BY m.resonance <-> CAST(CAST(:scores AS real[]) AS vector), m.id DESC LIMIT :limit
@@ -139,9 +141,10 @@ async def end(queries: Queries, session: Open) -> bool:
     return bool(await queries.run(END, **where, name=session.name, turns=session.turns))
 
 
-async def latest(queries: Queries, scope: Scope, limit: int) -> list[Session]:
+async def latest(queries: Queries, scope: Scope, limit: int, before: int | None = None) -> list[Session]:
     """Oldest first."""
-    return list(map(Session.of, reversed(await queries.run(LATEST, channel=scope.channel_id, limit=limit))))
+    rows = await queries.run(LATEST, channel=scope.channel_id, before=before or LAST_KEY, limit=limit)
+    return list(map(Session.of, reversed(rows)))
 
 
 async def get(queries: Queries, scope: Scope, name: str) -> Session | None:

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, Protocol
 
 import asyncpg
-from sqlalchemy import Row, TextClause
+from sqlalchemy import Row, TextClause, text
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
@@ -22,6 +22,7 @@ DRIVER_ERRORS = (DBAPIError, PoolTimeout, OSError, asyncpg.PostgresError, asyncp
 # SQLSTATE classes that pass by themselves: connection, deadlock, resources, shutdown, I/O.
 PASSING_FAULTS = ("08", "40", "53", "57", "58")
 POOL_SIZE = 8
+PLAN_AFRESH = text("SET LOCAL plan_cache_mode = force_custom_plan")
 
 
 class DatabaseDown(HearthError):
@@ -63,6 +64,12 @@ class Database:
         """One statement, committed by itself in one round trip."""
         async with _outages(), self._autocommit.connect() as connection:
             return await Transaction(connection).run(statement, **values)
+
+    async def run_planned(self, statement: TextClause, **values: object) -> Rows:
+        """For a query whose best index depends on its values."""
+        async with self.transaction() as transaction:
+            await transaction.run(PLAN_AFRESH)
+            return await transaction.run(statement, **values)
 
     async def fetch(self, query: str, *values: object) -> Sequence[Sequence[Any]]:
         """Straight through asyncpg, with its $1 parameters. For a short query SQLAlchemy's part would be the larger."""

@@ -1,6 +1,7 @@
 """`hearth export`: a channel's entries as JSON Lines, which import again, or as CSV."""
 
 import csv
+import io
 import json
 from collections.abc import AsyncIterator, Callable
 from typing import Any, TextIO
@@ -8,12 +9,14 @@ from typing import Any, TextIO
 from sqlalchemy import text
 
 from hearth.events import Channel
+from hearth.governance import trail
 from hearth.governance.policy import Scope
 from hearth.memory import axes
 from hearth.storage.database import Database
 from hearth.transfer.records import title_field
 
 Line = dict[str, Any]
+BATCH = 500
 CSV_COLUMNS = (
     "channel",
     "channel_name",
@@ -40,7 +43,7 @@ PAGE = text("""
             FROM links JOIN entries target ON target.id = to_id WHERE from_id = m.id) AS links
     FROM entries m LEFT JOIN people p ON p.id = m.author_id WHERE m.id = ANY(:keys) ORDER BY m.id
 """)
-KEYS = text("SELECT id FROM entries WHERE channel_id = :channel ORDER BY id + 0")
+KEYS = text("SELECT ARRAY(SELECT id FROM entries WHERE channel_id = :channel ORDER BY id + 0)")
 RETENTION = text("SELECT extract(day FROM retention)::int FROM channels WHERE id = :channel")
 
 
@@ -48,8 +51,9 @@ async def lines_of(database: Database, channel: Channel, scope: Scope) -> AsyncI
     [[days]] = await database.run(RETENTION, channel=scope.channel_id)
     about: Line = {"platform": channel.platform, "workspace": channel.workspace, "channel_name": channel.name}
     about |= {"channel_kind": channel.kind, "threaded": channel.threaded, "retention_days": days}
-    async for keys in database.stream(KEYS, channel=scope.channel_id):
-        for row in await database.run(PAGE, channel=scope.channel_id, keys=[key for [key] in keys]):
+    [[keys]] = await database.run(KEYS, channel=scope.channel_id)  # so that a slow reader holds no connection
+    for start in range(0, len(keys), BATCH):
+        for row in await database.run(PAGE, channel=scope.channel_id, keys=keys[start : start + BATCH]):
             if (line := _line(row)) is not None:
                 extras = {name: value for name, value in {**line, **about}.items() if value}
                 yield {"channel": channel.id, "id": row.external_id, "user": "", "ts": "", "text": ""} | extras
@@ -101,6 +105,29 @@ def csv_writer(out: TextIO) -> Callable[[Line], object]:
             )
 
     return write
+
+
+def audit_csv_writer(out: TextIO) -> Callable[[Line], object]:
+    rows = csv.writer(out)
+    rows.writerow([*trail.COLUMNS, "detail"])
+
+    def write(line: Line) -> None:
+        cells = [line.pop(column) for column in trail.COLUMNS]
+        rows.writerow([*(as_text(cell) if isinstance(cell, str) else cell for cell in cells), json.dumps(line)])
+
+    return write
+
+
+async def in_chunks(
+    lines: AsyncIterator[Line], writer: Callable[[TextIO], Callable[[Line], object]]
+) -> AsyncIterator[str]:
+    write = writer(out := io.StringIO())
+    async for line in lines:
+        write(line)
+        if out.tell() > 2**16:
+            yield out.getvalue()
+            out.seek(out.truncate(0))
+    yield out.getvalue()
 
 
 def as_text(cell: str) -> str:

@@ -1,27 +1,24 @@
 """`hearth import`: works out what it has been given, and streams it into memory. It calls no model."""
 
 import asyncio
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 
 from hearth.archive import READ_ERRORS, Archive, open_archive
 from hearth.concurrency import until_first_ends
 from hearth.documents.converter import Converter
-from hearth.documents.kinds import Unreadable, kind_of
-from hearth.documents.passages import passages_of
-from hearth.events import Channel, File, Person
+from hearth.documents.kinds import Unreadable
+from hearth.events import Channel, Person
 from hearth.governance import audit
-from hearth.memory import erasure, files, indexer, recall, store
+from hearth.memory import erasure, indexer
 from hearth.memory.directory import DEFAULT_CHANNEL, Directory, local_channel, only_one
 from hearth.memory.embedder import Embedder
-from hearth.memory.store import Entry
-from hearth.memory.text import storable
 from hearth.settings import Settings
 from hearth.storage import presence
 from hearth.storage.database import Database
+from hearth.transfer import documents
+from hearth.transfer.documents import Document
 from hearth.transfer.reading import contents_of
 from hearth.transfer.records import Record
 from hearth.transfer.writer import RecordWriter
@@ -38,6 +35,13 @@ class Tally:
     documents_forgotten: int = 0  # and so not read again
     problems: int = 0
 
+    def __str__(self) -> str:
+        parts = [f"{self.read:,} messages read, {self.stored:,} new."] if self.read or not self.documents else []
+        parts += [f"{self.documents:,} documents, {self.documents_stored:,} new or changed."] * bool(self.documents)
+        if self.documents_forgotten:
+            parts.append(f"{self.documents_forgotten:,} stay forgotten; give one another name to import it anyway.")
+        return " ".join([*parts, *[f"Problems: {self.problems:,}."] * bool(self.problems)])
+
 
 class Importer:
     """Every batch commits by itself and storing twice changes nothing, so an import is resumed by running it again."""
@@ -48,8 +52,10 @@ class Importer:
         settings: Settings,
         report: Callable[[str], None] = print,
         progress: Callable[[Tally], None] = lambda _: None,
+        uploaded_to: Path | None = None,  # a folder that is no part of a document's identity
     ) -> None:
         self._database = database
+        self._uploaded_to = uploaded_to
         self._directory = Directory(database, importing=True)
         self._converter = Converter(settings)
         self._writer = RecordWriter(database, self._directory)
@@ -96,31 +102,17 @@ class Importer:
 
     async def _document(self, archive: Archive, name: str, channel_name: str | None) -> None:
         self._tally.documents += 1
-        kind = kind_of(name, size=archive.size(name))
-        if kind == "image":
-            raise Unreadable("an image needs a model, and importing calls none; share it in chat instead")
-        content = archive.read(name)
-        file = File(hashlib.sha256(content).hexdigest()[:16], storable(name), "", len(content))
-        scope = await self._directory.scope(await self._channel(channel_name))
+        documents.check(name, archive.size(name))
+        content, scope = archive.read(name), await self._directory.scope(await self._channel(channel_name))
         # By its whole path, so that another folder's README.md is another document.
-        entry_id = "file-" + hashlib.sha256(bytes(archive.where(name).resolve())).hexdigest()[:16]
-        known = await recall.by_id(self._database, scope, [entry_id])
-        was_forgotten = not known and await recall.has(self._database, scope, entry_id)
-        self._tally.documents_forgotten += was_forgotten
-        if was_forgotten or (known and known[0].files[0].id == file.id):
-            return
-        texts = await asyncio.to_thread(passages_of, name, await self._converter.text(kind, content))
-        now = datetime.now(UTC)
-        entry = Entry(entry_id, OPERATOR, file.name, now, "document", edited_at=now, files=(file,), is_evidence=False)
-        prepared = await store.prepare(self._directory, scope, [entry])
-        async with self._database.transaction() as transaction:
-            await store.save(transaction, scope, prepared)
-            for holder in await recall.by_id(transaction, scope, [entry_id]):
-                passages = files.passage_entries(holder, file, texts)
-                await store.save(transaction, scope, await store.prepare(self._directory, scope, passages))
-                await files.finish(transaction, holder.key, file)
-        self._tally.documents_stored += 1
+        document = Document(documents.id_for(self._source_of(archive.where(name))), name, content, OPERATOR)
+        outcome = await documents.save(self._database, self._directory, self._converter, scope, document)
+        self._tally.documents_forgotten += outcome == "forgotten"
+        self._tally.documents_stored += outcome == "stored"
         self._count()
+
+    def _source_of(self, path: Path) -> bytes:
+        return bytes(path.relative_to(self._uploaded_to) if self._uploaded_to else path.resolve())
 
     async def _channel(self, name: str | None) -> Channel:
         found = await self._directory.for_operator(name) if name else []

@@ -6,16 +6,13 @@ import sys
 import threading
 import uuid
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import suppress
 from datetime import UTC, datetime
-from zoneinfo import ZoneInfoNotFoundError
 
-import tzlocal
-
-from hearth.chat.adapter import Page, People, Receive, Refused
+from hearth.chat.adapter import Page, Receive
 from hearth.chat.dialect import Dialect
-from hearth.errors import Finding, HearthError
-from hearth.events import SELF_MENTION, Channel, File, Message, Person, Place, Role
+from hearth.chat.own_platform import ITSELF, OwnPlatform
+from hearth.errors import HearthError
+from hearth.events import Channel, Message, Person, Place
 
 WELCOME = """\
 This is #{channel}, a local channel. hearth answers each line, and remembers it next time.
@@ -24,42 +21,9 @@ This is #{channel}, a local channel. hearth answers each line, and remembers it 
 LONGEST_LINE = 40_000  # as in Slack
 
 
-class _Operators:
-    """Whoever can run `hearth chat` has the database."""
-
-    lists_everyone = False
-
-    async def role(self, workspace: str, person_id: str) -> Role:
-        return Role.OWNER
-
-    async def roles(self, workspace: str) -> AsyncGenerator[list[tuple[Person, Role | None]]]:
-        yield []
-
-    async def members(self, channel: Channel) -> list[str]:
-        return []
-
-    async def channels_of(self, workspace: str, person_id: str) -> list[str]:
-        return []
-
-    async def is_in(self, channel: Channel, person_id: str) -> bool:
-        return True
-
-    async def time_zone(self, workspace: str, person_id: str) -> str | None:
-        with suppress(ZoneInfoNotFoundError):  # the machine's settings contradict each other
-            return tzlocal.get_localzone_name()
-        return None
-
-    async def is_external(self, channel: Channel) -> bool:
-        return False
-
-
-class LocalAdapter:
+class LocalAdapter(OwnPlatform):
     platform = "local"
     dialect = Dialect(limit=10**7)  # one answer is always one post
-    edits_per_minute = 0
-    message_ids: str | None = None
-    has_buttons = False
-    people: People = _Operators()
 
     def __init__(self, channel: str, user: str) -> None:
         name = channel.strip().removeprefix("#")
@@ -121,22 +85,16 @@ class LocalAdapter:
         except BrokenPipeError:
             self._has_reader = False
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains of it on leaving
-        self._posts.append(self._message(Person(SELF_MENTION, "hearth", is_bot=True), text, place.thread))
+        self._posts.append(self._message(ITSELF, text, place.thread))
         if place.thread:
             self._answered.set()
         elif self._interactive:  # a task has spoken over the prompt
             print(f"\n{self._user.name}> ", end="", flush=True)
         return self._posts[-1]
 
-    async def upload(self, place: Place, name: str, content: bytes, key: str) -> Message:
-        raise Refused("A local channel has no files.")
-
     async def show_working(self, place: Place, question_id: str) -> None:
         if self._interactive and not self._answered.is_set():
             print("\rhearth is working ...", end="", flush=True)
-
-    async def clear_working(self, place: Place, question_id: str) -> None:
-        """The answer is printed over it."""
 
     async def history(self, place: Place, since: datetime | None) -> AsyncGenerator[Page]:
         posts = [post for post in self._posts if post.thread == place.thread]
@@ -145,26 +103,8 @@ class LocalAdapter:
     def serves(self, place: Place) -> bool:
         return place.channel == self.channel and place.thread in (None, self._thread)
 
-    async def is_connected(self) -> bool:
-        return True
-
     async def whisper(self, place: Place | None, person_id: str, text: str, key: str) -> None:
         print(f"\nhearth: {text}", file=sys.stderr)
 
     async def channels(self) -> list[Channel]:
         return [self.channel]
-
-    async def diagnose(self) -> list[Finding]:
-        return []
-
-    def link(self, place: Place, message_id: str) -> None:
-        return None
-
-    async def edit(self, place: Place, message_id: str, text: str) -> None:
-        raise Refused("What is printed cannot be edited.")
-
-    async def delete(self, place: Place, message_id: str) -> None:
-        raise Refused("What is printed cannot be deleted.")
-
-    async def download(self, place: Place, message_id: str, file: File, most_bytes: int) -> bytes:
-        raise Refused("A local channel has no files.")

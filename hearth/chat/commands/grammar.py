@@ -30,6 +30,7 @@ FORMS = {
     "deny": rf"(?:deny|denied|reject){_CODE}{_END}",
     "why": "why" + _END,
     "budget": "budget" + _END,
+    "console": "(?:open (?:the )?)?console" + _END,
     "settings": "(?:settings|tools)" + _END,
     "share": rf"share{_THIS} with {_CHANNEL}{_END}",
     "unshare": rf"stop sharing{_THIS}(?: with {_CHANNEL})?{_END}",

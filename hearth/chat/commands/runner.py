@@ -12,6 +12,7 @@ from hearth.chat.commands import (
     explaining,
     forgetting,
     guiding,
+    inviting,
     remembering,
     sharing,
 )
@@ -42,6 +43,7 @@ say what kind.
 - `@hearth why?` in a thread shows what went into my last answer there, and what it cost.
 - `@hearth settings` and `budget` show what I may use here. Admins can `set instructions: ...` and `set tone: ...`.
 - `@hearth share with #channel` lets that channel read this one's memory, until you `stop sharing`.
+- `@hearth console` sends you a link to the web console.
 - `@hearth help` shows this list.
 
 What is said in a channel stays there unless it is shared, though you can ask me in a direct message about any \
@@ -99,6 +101,8 @@ class Commands:
                 return await explaining.why(self._database, turn)
             case Command("budget"):
                 return await explaining.budget(self._governance, turn, self._settings.daily_tokens)
+            case Command("console"):
+                return await inviting.invite(self._settings, turn)
             case Command("settings"):
                 return await guiding.settings(self._governance, turn)
             case Command("instructions" | "tone" as aspect, words):

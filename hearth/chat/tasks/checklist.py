@@ -23,10 +23,17 @@ def first_checklist(task_id: int, routine_id: int | None) -> str:
 def checklist(
     task: Task, steps: Sequence[TaskStep], may_show: Callable[[str], bool], for_edit: Callable[[str], str] = str
 ) -> str:
+    items = items_of(task, steps, may_show, lambda words: escape(for_edit(words)))
+    return _written(task.id, task.routine_id, task.standing, items)
+
+
+def items_of(
+    task: Task, steps: Sequence[TaskStep], may_show: Callable[[str], bool], quoted: Callable[[str], str] = str
+) -> list[tuple[str, str]]:
     """The model's own list if it keeps one, and otherwise what it has done."""
     current = NOW if task.is_under_way else LATER
     if task.plan and may_show("\n".join(item.text for item in task.plan)):
-        items = [(DONE if item.done else LATER, escape(for_edit(item.text))) for item in task.plan]
+        items = [(DONE if item.done else LATER, quoted(item.text)) for item in task.plan]
         items = [(DONE, words) for _, words in items] if task.state == "done" else items
     else:
         made = Counter((_mark(step), step.tool) for step in steps if step.tool != "update_checklist")
@@ -39,7 +46,7 @@ def checklist(
     coming = next((place for place, (mark, _) in enumerate(items) if mark == LATER), None)
     if coming is not None:
         items[coming] = current, items[coming][1]
-    return _written(task.id, task.routine_id, task.standing, items)
+    return items
 
 
 def _mark(step: TaskStep) -> str:

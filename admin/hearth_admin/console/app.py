@@ -1,0 +1,102 @@
+"""The console's routes, behind one guard: a request reaches none of them without a live sign-in."""
+
+import hmac
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from fastapi import Depends, FastAPI, Request, Response
+from starlette.exceptions import HTTPException
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from hearth.errors import HearthError
+from hearth.governance import sign_ins
+from hearth_admin.console import door
+from hearth_admin.console.pages import (
+    access,
+    ambient,
+    audit,
+    budgets,
+    channels,
+    chat,
+    memory,
+    overview,
+    resonance,
+    setup,
+    tasks,
+    transfer,
+)
+from hearth_admin.console.visit import Visit, cookie_name
+from hearth_admin.console.work import Works
+from hearth_admin.failures import Failure, Stranger, failure_of
+from hearth_admin.site import Site
+
+PAGES = overview, setup, chat, audit, budgets, channels, memory, transfer, ambient, tasks, resonance, access
+LARGEST_FORM = 2**20  # bytes
+FORGED = "That form did not come from this sign-in's pages. Reload the page, and send it again."
+
+
+async def create_app(site: Site) -> ASGIApp:
+    inside, entrance, works = _pages(), await door.create_app(site), Works(site)
+
+    async def guard(scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        if scope["path"] in door.PATHS:
+            return await RequestBodyLimitMiddleware(entrance, LARGEST_FORM)(scope, receive, send)
+        try:
+            secret = request.cookies.get(cookie_name(site), "")
+            if not secret or (sign_in := await sign_ins.find(site.governance.database, secret)) is None:
+                raise Stranger("")
+            caller = await site.reception.caller(sign_in.person_id, sign_in.workspace_id, via="console")
+        except HearthError as error:
+            return await door.turned_away(site, request, failure_of(error))(scope, receive, send)
+        scope["visit"] = Visit(site, works, request, caller, sign_in, secret)
+        largest = transfer.largest_upload(caller) if scope["path"] == transfer.IMPORT else LARGEST_FORM
+        return await RequestBodyLimitMiddleware(inside, largest)(scope, receive, send)
+
+    return guard
+
+
+class _Assets(StaticFiles):
+    """Their addresses change with their content."""
+
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers["Cache-Control"] = "private, max-age=31536000, immutable"
+        return response
+
+
+def _pages() -> FastAPI:
+    app = FastAPI(openapi_url=None, dependencies=[Depends(_read_form)])
+    for page in PAGES:
+        app.include_router(page.router)
+    app.mount("/static", _Assets(directory=Path(__file__).with_name("static")))
+
+    async def failed(request: Request, error: Exception) -> Response:
+        if isinstance(error, HTTPException):
+            said = {404: "There is no such page.", 413: "That is larger than the console takes."}
+            failure = Failure(error.status_code, "http", said.get(error.status_code, error.detail))
+        else:
+            assert isinstance(error, HearthError)
+            failure = failure_of(error)
+        visit: Visit = request.scope["visit"]
+        if failure.status == 503:  # a page would need what is down
+            return door.turned_away(visit.site, request, failure)
+        return await visit.page("failure", failure.status, failure=failure)
+
+    app.add_exception_handler(HearthError, failed)
+    app.add_exception_handler(HTTPException, failed)
+    return app
+
+
+async def _read_form(request: Request) -> None:
+    """Nothing but a GET gets past this without the sign-in's own token."""
+    visit: Visit = request.scope["visit"]
+    if request.method not in ("GET", "HEAD"):
+        origin, ours = request.headers.get("origin"), (request.url.netloc, urlsplit(visit.settings.console_url).netloc)
+        if origin is not None and origin.partition("://")[2] not in ours:
+            raise HTTPException(403, FORGED)
+        visit.form = await request.form(max_files=50, max_fields=1000)
+        if not hmac.compare_digest(visit.field("csrf").encode(), visit.csrf.encode()):
+            raise HTTPException(403, FORGED)

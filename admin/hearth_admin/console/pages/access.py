@@ -1,0 +1,89 @@
+"""Who may do what: grants, the question "may X do Y here?", and sign-ins."""
+
+from typing import Any
+
+from fastapi import Response
+
+from hearth.actions import granting, signing_in
+from hearth.errors import HearthError
+from hearth.governance import grants
+from hearth.governance.audit import OPERATOR
+from hearth.governance.fga.evaluator import Fact
+from hearth.tools import catalog
+from hearth_admin.console.templating import link_to
+from hearth_admin.console.visit import Page, Visit, whole_number
+from hearth_admin.failures import failure_of
+
+ROWS = 50
+router = Page()
+
+
+@router.shows("/access")
+async def show(visit: Visit) -> Response:
+    caller, database, start = visit.caller, visit.caller.database, visit.number("start") or 0
+    facts = await granting.listed(caller) if await caller.oversees("can_read_audit") else []
+    shown, signed_in = facts[start : start + ROWS], await signing_in.listed(caller)
+    await visit.known()
+    return await visit.page(
+        "access",
+        grants=list(zip(shown, await grants.in_words(database, map(str, shown)), strict=True)),
+        newer=start and visit.url(start=max(0, start - ROWS) or None),
+        older=start + ROWS < len(facts) and visit.url(start=start + ROWS),
+        roles=grants.ROLES,
+        tools=await catalog.find(database, visit.settings),
+        actions=list(granting.actions(caller)),
+        sign_ins=signed_in,
+        people=await caller.directory.names_of({one.person_id for one in signed_in}) | {OPERATOR: "the operator"},
+        **await _answer(visit),
+    )
+
+
+async def _answer(visit: Visit) -> dict[str, Any]:
+    caller = visit.caller
+    try:
+        if not visit.get("action"):
+            return {"answer": None, "doubt": None}
+        who, where = visit.get("who") or caller.person.id, await caller.one_known(visit.get("where"))
+        return {"answer": await granting.may(caller, who, visit.get("action"), where), "doubt": None}
+    except HearthError as error:
+        return {"answer": None, "doubt": failure_of(error).message}
+
+
+@router.takes("/access/role")
+async def grant_role(visit: Visit) -> Response:
+    caller, who, role = visit.caller, visit.field("who"), visit.field("role")
+    await caller.require_oversight("admin")
+    if visit.field("where") == "everywhere":
+        if role != "blocked":
+            raise HearthError("Only a block holds everywhere.", "Choose a channel for this role.")
+        await granting.block_everywhere(caller, await granting.person_called(caller, who), giving=True)
+    else:
+        room = await caller.room(visit.field("where"))
+        await granting.grant_role(room, await granting.subject_called(room, who, role), role, giving=True)
+    return visit.done("Granted.")
+
+
+@router.takes("/access/tool")
+async def grant_tool(visit: Visit) -> Response:
+    await granting.grant_tools(await visit.caller.room(visit.field("where")), [visit.field("tool")], giving=True)
+    return visit.done("Granted.")
+
+
+@router.takes("/access/memory")
+async def grant_memory(visit: Visit) -> Response:
+    """The channel's own page says who would see it, and asks."""
+    source, reader = [await visit.caller.room(visit.field(name)) for name in ("source", "reader")]
+    await source.require("can_share")
+    return visit.done(url=link_to("/channel", source.channel, share_with=reader.channel.ref) + "#sharing")
+
+
+@router.takes("/access/revoke")
+async def revoke(visit: Visit) -> Response:
+    await granting.revoke(visit.caller, Fact(*map(visit.field, Fact._fields)))
+    return visit.done("Revoked. It ends at once.")
+
+
+@router.takes("/access/end")
+async def end_sign_in(visit: Visit) -> Response:
+    ended = await signing_in.end(visit.caller, number=whole_number(visit.field("sign_in")))
+    return visit.done("That sign-in has ended." if ended else "That sign-in had already ended.")

@@ -1,0 +1,36 @@
+"""The three endpoints that answer anyone. They hold no name and no text."""
+
+from contextlib import suppress
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from hearth.actions import health
+from hearth.storage.database import DatabaseDown
+from hearth_admin.site import Site
+
+
+def routes(site: Site) -> list[Route]:
+    async def alive(_: Request) -> Response:
+        return JSONResponse({"alive": True})
+
+    async def ready(_: Request) -> Response:
+        parts = await site.readiness()
+        is_ready = all(parts.values())
+        return JSONResponse({"ready": is_ready, **parts}, status_code=200 if is_ready else 503)
+
+    async def metrics(_: Request) -> Response:
+        from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, ProcessCollector, generate_latest
+
+        ProcessCollector(registry=(registry := CollectorRegistry()))
+        up = Gauge("hearth_up", "Whether a part is connected", ["part"], registry=registry)
+        for part, is_up in (await site.readiness()).items():
+            up.labels(part).set(is_up)
+        waiting = Gauge("hearth_waiting", "Work that is still to be done", ["queue"], registry=registry)
+        with suppress(DatabaseDown):
+            for queue, count in (await health.queues(site.governance.database)).items():
+                waiting.labels(queue).set(count)
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+    return [Route("/healthz", alive), Route("/readyz", ready), Route("/metrics", metrics)]

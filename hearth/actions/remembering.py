@@ -1,0 +1,145 @@
+"""Saving, changing, shelving and forgetting memories."""
+
+import uuid
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Literal
+
+from hearth.actions.caller import Room
+from hearth.errors import HearthError, Missing
+from hearth.governance.fga.evaluator import Verdict
+from hearth.memory import erasure, memories, recall, store, vitality
+from hearth.memory.memories import Memory
+from hearth.memory.recall import Remembered
+from hearth.memory.store import Entry
+from hearth.memory.text import storable
+from hearth.storage.database import Queries
+from hearth.vocabulary import Category, Relation
+
+Shelving = Literal["keep", "archive", "restore"]
+MOST_TAGS, LONGEST_TAG = 30, 80
+
+
+@dataclass(frozen=True)
+class Change:
+    """None leaves a field as it is."""
+
+    text: str | None = None
+    category: Category | None = None
+    tags: Sequence[str] | None = None
+    links: Sequence[tuple[Relation, str]] = ()
+    unlinks: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.text is not None and not 0 < len(self.text.strip()) <= memories.LONGEST_MEMORY:
+            raise HearthError(
+                f"A memory has 1 to {memories.LONGEST_MEMORY:,} characters.", "Import a longer text as a file."
+            )
+        if len(tags := tidy_tags(self.tags or ())) > MOST_TAGS or any(len(tag) > LONGEST_TAG for tag in tags):
+            raise HearthError(f"A memory has up to {MOST_TAGS} tags, of up to {LONGEST_TAG} characters each.")
+
+    def tags_or(self, others: tuple[str, ...]) -> tuple[str, ...]:
+        return others if self.tags is None else tidy_tags(self.tags)
+
+
+def tidy_tags(tags: Iterable[str]) -> tuple[str, ...]:
+    each = (storable(tag).strip().lstrip("# ").casefold() for given in tags for tag in given.split(","))
+    return tuple(dict.fromkeys(filter(None, each)))
+
+
+async def existing(room: Room, ids: Sequence[str]) -> list[Remembered]:
+    found = await recall.by_id(room.database, room.scope, map(storable, ids)) if ids else []
+    if missing := set(ids) - {entry.id for entry in found}:
+        raise Missing(f"This channel has nothing with the id {storable(min(missing))[:80]}.", "A search shows ids.")
+    return found
+
+
+async def add(room: Room, change: Change, sources: Sequence[str] = ()) -> Memory:
+    verdict, origins = await room.require("can_write"), await existing(room, sources)
+    text = (change.text or "").strip()
+    entry = Entry(
+        memories.id_for(uuid.uuid4().hex),
+        room.caller.person,
+        text,
+        datetime.now(UTC),
+        "memory",
+        title=change.category or memories.category_of(text),
+        tags=change.tags_or(memories.tags_in(text)),
+        sources=tuple(origin.key for origin in origins),
+        origin=next(((origin.thread, origin.id) for origin in origins if origin.kind == "message"), None),
+    )
+    may_replace = entry.title == Category.DECISION and not change.links
+    if may_replace and (replaced := await memories.replaced_by(room.database, room.scope, entry)):
+        change = replace(change, links=[(Relation.SUPERSEDES, replaced.id)])
+    return await _save(room, "memory.add", verdict, entry, change, origins)
+
+
+async def edit(room: Room, memory_id: str, change: Change) -> Memory:
+    [old] = await existing(room, [memory_id])
+    if old.kind != "memory":
+        raise HearthError(f"{memory_id} is a {old.kind}, and only a memory can be edited.", "It can be forgotten.")
+    entry = Entry(
+        old.id,
+        old.speaker,
+        (change.text or old.text).strip(),
+        old.sent_at,
+        "memory",
+        edited_at=datetime.now(UTC),
+        title=change.category or old.title,
+        tags=change.tags_or(old.tags),
+    )
+    return await _save(room, "memory.edit", await room.require(*rights_over(room, [old])), entry, change)
+
+
+def rights_over(room: Room, entries: Iterable[Remembered]) -> tuple[str, ...]:
+    """Any one of these lets the caller change or erase them."""
+    are_own = all(entry.author_id == room.caller.person.id for entry in entries)
+    return ("can_write", "can_erase_others") if are_own else ("can_erase_others",)
+
+
+async def _save(
+    room: Room, action: str, verdict: Verdict, entry: Entry, change: Change, origins: Sequence[Remembered] = ()
+) -> Memory:
+    database, scope = room.database, room.scope
+    await existing(room, [*(target for _, target in change.links), *change.unlinks])
+    prepared = await store.prepare(room.caller.directory, scope, [entry])
+    async with database.transaction() as transaction:
+        if origins and await recall.changed_since_read(transaction, origins):
+            raise HearthError("One of its sources has just changed.", "Try again.")
+        for old in await recall.by_id(transaction, scope, [entry.id]):
+            if old.text != entry.text:
+                await erasure.forget_old_wording(transaction, scope, old)
+        await store.save(transaction, scope, prepared)
+        for target in change.unlinks:
+            await memories.unlink(transaction, scope, entry.id, target)
+        for relation, target in change.links:
+            await memories.link(transaction, scope, entry.id, relation, target)
+        await room.record(transaction, action, verdict, entry.id)
+        return await get(room, entry.id, transaction)
+
+
+async def get(room: Room, memory_id: str, queries: Queries | None = None) -> Memory:
+    for memory in await memories.listed(queries or room.database, room.scope, only=storable(memory_id), archived=None):
+        return memory
+    raise Missing("This channel has no memory with that id.", "A search shows ids.")
+
+
+async def forget(room: Room, ids: Sequence[str]) -> list[str]:
+    """Return the ids of what went, besides all that was derived from it."""
+    entries = await existing(room, ids)
+    verdict = await room.require(*rights_over(room, entries))
+    async with room.database.transaction() as transaction:
+        gone = await erasure.forget(transaction, room.scope, [entry.key for entry in entries])
+        await room.record(transaction, "memory.forget", verdict, entries=gone)
+    return gone
+
+
+async def shelve(room: Room, ids: Sequence[str], action: Shelving) -> None:
+    """It can be undone, so anyone who writes here may."""
+    verdict, entries = await room.require("can_write", "can_erase_others"), await existing(room, ids)
+    if other := next((entry for entry in entries if entry.kind != "memory"), None):
+        raise HearthError(f"{other.id} is a {other.kind}, and not a memory.")
+    async with room.database.transaction() as transaction:
+        await vitality.archive(transaction, room.scope, entries, datetime.now(UTC), archived=action == "archive")
+        await room.record(transaction, f"memory.{action}", verdict, entries=list(ids))

@@ -1,0 +1,59 @@
+"""Exporting a channel, and adding documents or history to it."""
+
+from collections.abc import AsyncIterator, Callable
+from dataclasses import asdict
+from pathlib import Path
+
+from hearth.actions.caller import Caller, Room
+from hearth.actions.remembering import rights_over
+from hearth.documents.converter import Converter
+from hearth.documents.kinds import Unreadable
+from hearth.errors import HearthError
+from hearth.memory import recall
+from hearth.memory.text import storable
+from hearth.transfer import documents, exporter
+from hearth.transfer.documents import Document, Outcome
+from hearth.transfer.importer import Importer, Tally
+
+
+async def export(room: Room) -> AsyncIterator[exporter.Line]:
+    """It refuses here, and not once the lines are being read."""
+    await room.record(room.database, "memory.export", await room.require("can_export"))
+    return exporter.lines_of(room.database, room.channel, room.scope)
+
+
+async def add_document(room: Room, converter: Converter, name: str, content: bytes) -> tuple[str, Outcome]:
+    """It takes the place of one with the same name. Return its id too."""
+    document = Document(documents.id_for(storable(name).encode()), name, content, room.caller.person)
+    replaced = await recall.by_id(room.database, room.scope, [document.id])
+    verdict = await room.require(*rights_over(room, replaced)) if replaced else await room.require("can_write")
+    try:
+        outcome = await documents.save(
+            room.database,
+            room.caller.directory,
+            converter,
+            room.scope,
+            document,
+            lambda transaction: room.record(transaction, "memory.import", verdict, document.id),
+        )
+    except Unreadable as error:
+        raise HearthError(f"{storable(name)} cannot be read: {error.cause}.") from error
+    return document.id, outcome
+
+
+async def import_all(
+    caller: Caller,
+    path: Path,
+    documents_to: str | None,
+    report: Callable[[str], None],
+    progress: Callable[[Tally], None],
+    *,
+    is_upload: bool = False,
+) -> Tally:
+    """An export names its own channels and authors, so only an operator may bring one."""
+    caller.require_operator()
+    importer = Importer(caller.database, caller.settings, report, progress, path.parent if is_upload else None)
+    tally = await importer.run(path, documents_to)
+    if tally.stored or tally.documents_stored:
+        await caller.record(caller.database, "memory.import", None, **asdict(tally))
+    return tally
