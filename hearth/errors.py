@@ -12,6 +12,14 @@ class HearthError(Exception):
         self.fix = fix
 
 
+class Unavailable(HearthError):
+    """Trying again later may work."""
+
+
+class Conflict(HearthError):
+    """It would be a good request, but for how things stand."""
+
+
 class Missing(HearthError):
     """It is not there, or not for this caller to know of: the two look the same."""
 

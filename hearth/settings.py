@@ -247,5 +247,5 @@ def forget_env_file() -> None:
 
 def unknown_names() -> list[str]:
     """Variables that look like hearth's but are not: most likely typing mistakes."""
-    known = {f"HEARTH_{name}".upper() for name in Settings.model_fields}
+    known = {f"HEARTH_{name}".upper() for name in [*Settings.model_fields, "token"]}  # `hearth mcp` reads that
     return sorted(name for name in os.environ if name.upper().startswith("HEARTH_") and name.upper() not in known)

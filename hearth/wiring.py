@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import structlog
 
+from hearth.actions.kit import Kit
 from hearth.actions.reception import Reception
 from hearth.agent.answer import Answerer, Quoter
 from hearth.ambient.funnel import Funnel, Means
@@ -201,8 +202,9 @@ class Hearth:
 
     def site(self, *, is_demo: bool = False) -> Site:
         parts = self.parts
-        shared = parts.search, parts.converter, parts.answerer, parts.conduct
-        return Site(parts.settings, parts.governance, *shared, self._reception, self._chat, self.readiness, is_demo)
+        adapters = {one.adapter.platform: one.adapter for one in self._platforms}
+        kit = Kit(parts.search, parts.embedder, parts.converter, parts.conduct, adapters, self.readiness)
+        return Site(parts.settings, parts.governance, kit, parts.answerer, self._reception, self._chat, is_demo)
 
     async def run(self) -> None:
         """Serve until cancelled, until an adapter ends, or until every platform has failed."""

@@ -3,12 +3,10 @@
 from dataclasses import dataclass, field
 
 from hearth.actions.reception import Unwelcome
-from hearth.chat.roster import Unconfirmable
-from hearth.errors import HearthError, Missing
+from hearth.errors import Conflict, HearthError, Missing, Unavailable
 from hearth.governance.meter import BudgetSpent
 from hearth.governance.policy import Denied
 from hearth.governance.reasons import reason_for
-from hearth.storage.database import DatabaseDown
 from hearth_admin.throttle import TooOften
 
 
@@ -21,10 +19,10 @@ KINDS: dict[type[HearthError], tuple[int, str]] = {
     Unwelcome: (401, "unauthenticated"),
     Denied: (403, "forbidden"),
     Missing: (404, "not_found"),
+    Conflict: (409, "conflict"),
     TooOften: (429, "rate_limited"),
     BudgetSpent: (429, "budget_spent"),
-    DatabaseDown: (503, "unavailable"),
-    Unconfirmable: (503, "unavailable"),
+    Unavailable: (503, "unavailable"),
     HearthError: (422, "invalid"),
 }
 

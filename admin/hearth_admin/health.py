@@ -16,7 +16,7 @@ def routes(site: Site) -> list[Route]:
         return JSONResponse({"alive": True})
 
     async def ready(_: Request) -> Response:
-        parts = await site.readiness()
+        parts = await site.kit.readiness()
         is_ready = all(parts.values())
         return JSONResponse({"ready": is_ready, **parts}, status_code=200 if is_ready else 503)
 
@@ -25,7 +25,7 @@ def routes(site: Site) -> list[Route]:
 
         ProcessCollector(registry=(registry := CollectorRegistry()))
         up = Gauge("hearth_up", "Whether a part is connected", ["part"], registry=registry)
-        for part, is_up in (await site.readiness()).items():
+        for part, is_up in (await site.kit.readiness()).items():
             up.labels(part).set(is_up)
         waiting = Gauge("hearth_waiting", "Work that is still to be done", ["queue"], registry=registry)
         with suppress(DatabaseDown):

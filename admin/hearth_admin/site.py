@@ -1,16 +1,14 @@
 """What of hearth the HTTP side works with."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Coroutine
 from dataclasses import dataclass, field
 from typing import Any
 
+from hearth.actions.kit import Kit
 from hearth.actions.reception import Reception
 from hearth.agent.answer import Answerer
-from hearth.chat.conduct import Conduct
-from hearth.documents.converter import Converter
 from hearth.governance.bundle import Governance
-from hearth.memory.search import Search
 from hearth.settings import Settings
 from hearth_admin.chat import ConsoleChat
 
@@ -19,13 +17,10 @@ from hearth_admin.chat import ConsoleChat
 class Site:
     settings: Settings
     governance: Governance
-    search: Search
-    converter: Converter
+    kit: Kit
     answerer: Answerer
-    conduct: Conduct
     reception: Reception
     chat: ConsoleChat
-    readiness: Callable[[], Awaitable[dict[str, bool]]]
     is_demo: bool = False
     background: set[asyncio.Task[None]] = field(default_factory=set)
 

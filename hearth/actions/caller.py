@@ -4,20 +4,22 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from hearth.errors import HearthError, Missing
+from hearth.errors import Conflict, HearthError, Missing
 from hearth.events import Channel, Person, Place, Workspace
 from hearth.governance import tuples
 from hearth.governance.audit import OPERATOR
 from hearth.governance.bundle import Governance
 from hearth.governance.fga.evaluator import Fact, Verdict, denial
 from hearth.governance.policy import Denied, Scope
-from hearth.memory.directory import CONSOLE, LOCAL, Directory, only_one
+from hearth.memory.directory import CONSOLE, LOCAL, PROJECT, Directory, only_one
 from hearth.settings import Settings
 from hearth.storage.database import Database, Queries
 
 Found = Sequence[tuple[Channel, Scope]]
 OF_MEMORY = ("can_read", "can_write", "can_erase_others")
 READING = ("can_read", "can_export")  # whoever may export a channel may see it
+ARCHIVED = "SELECT FROM channels WHERE id = $1 AND archived"
+NO_SUCH = "There is no such channel or project, or it is not one that you may read."
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,12 @@ class Room:
         return (await self.caller.may_any(relations, [(self.channel, self.scope)]))[0]
 
     async def require(self, *relations: str) -> Verdict:
-        if verdict := await self.may(*relations):
-            return verdict
-        raise Denied(verdict)
+        if not (verdict := await self.may(*relations)):
+            raise Denied(verdict)
+        is_project_write = "can_write" in relations and self.channel.platform == PROJECT
+        if is_project_write and await self.database.fetch(ARCHIVED, self.scope.channel_id):
+            raise Conflict("This project is archived.", "Update it with `archived` false first.")
+        return verdict
 
     async def record(
         self, transaction: Queries, action: str, verdict: Verdict, message: str | None = None, **detail: object
@@ -94,6 +99,14 @@ class Caller(ABC):
             return verdict
         raise Denied(verdict)
 
+    async def may_make_projects(self) -> Verdict:
+        """Raises Denied."""
+        return await self.require_oversight("member")
+
+    def rights_to_new(self, memory: str) -> list[Fact]:
+        """What it takes, besides its maker's roles, for this caller to use a project that it has just made."""
+        return []
+
     def require_operator(self) -> None:
         if not self.is_operator:
             raise Denied(denial(Fact(self.person.id, "operator", "hearth"), "they run hearth"))
@@ -109,14 +122,17 @@ class Caller(ABC):
     async def room(self, name: str) -> Room:
         rooms = await self.enter(await self.directory.for_operator(name)) if name else []
         if not rooms:
-            raise Missing("There is no such channel or project, or it is not one that you may read.")
+            raise Missing(NO_SUCH)
         only_one(name, [(room.channel, room.scope) for room in rooms])
         return rooms[0]
+
+    async def every_room(self) -> list[Room]:
+        return list((await self.rooms(one.key for one in await self.known() if one.is_open)).values())
 
     async def one_known(self, name: str) -> Known:
         keys = {scope.channel_id for _, scope in await self.directory.for_operator(name)} if name else set()
         if not (found := [one for one in await self.known() if one.key in keys]):
-            raise Missing("There is no such channel or project, or it is not one that you may read.")
+            raise Missing(NO_SUCH)
         if len(found) > 1:
             raise HearthError(f"More than one channel is called {name}.", "Give its id.")
         return found[0]
@@ -176,13 +192,13 @@ class Member(Caller):
             for relation in relations
         ]
         answers, verdicts = iter(await self.governance.policy.check(questions)), []
-        for _, scope in found:
-            each = [self._trusted(next(answers), scope) for _ in relations]
+        for channel, scope in found:
+            each = [self._trusted(next(answers), channel, scope) for _ in relations]
             verdicts.append(next(filter(None, each), each[0]))
         return verdicts
 
-    def _trusted(self, verdict: Verdict, scope: Scope) -> Verdict:
-        if scope.workspace_id != self.workspace_id:
+    def _trusted(self, verdict: Verdict, channel: Channel, scope: Scope) -> Verdict:
+        if scope.workspace_id != self.workspace_id and channel.platform != PROJECT:  # they may be added to any
             return denial(verdict.question, "it is in their workspace")
         membership = Fact(verdict.question.subject, "member", scope.channel)
         is_stale = scope.channel_id in self.doubtful and membership in verdict.path
@@ -201,7 +217,7 @@ class Member(Caller):
         return [
             Known(channel, scope.channel_id, scope.channel_id in theirs or channel.kind == "public")
             for channel, scope in await self.directory.for_operator()
-            if scope.workspace_id == self.workspace_id
+            if scope.workspace_id == self.workspace_id or scope.channel_id in theirs
         ]
 
 

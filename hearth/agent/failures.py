@@ -2,7 +2,7 @@
 
 from pydantic_ai import exceptions as errors
 
-from hearth.errors import HearthError
+from hearth.errors import Unavailable
 
 TRY_LATER = "Try again in a few minutes."
 # The kind of error, whether it may pass by itself, its cause and its fix. The first match counts.
@@ -63,7 +63,7 @@ KINDS: list[tuple[type[Exception], bool, str, str]] = [
 ]
 
 
-class ModelFailed(HearthError):
+class ModelFailed(Unavailable):
     def __init__(self, error: Exception) -> None:
         _, self.may_pass, cause, fix = next(kind for kind in KINDS if isinstance(error, kind[0]))
         super().__init__(cause, fix)

@@ -16,7 +16,7 @@ from sqlalchemy import text
 
 from hearth.chat.adapter import Adapter, PlatformError, Refused, patiently
 from hearth.concurrency import KeyedLimit
-from hearth.errors import HearthError
+from hearth.errors import Unavailable
 from hearth.events import Channel, MemberChanged, Role, RoleChanged, RosterEvent, SharedExternally
 from hearth.governance import tuples
 from hearth.governance.audit import is_operator
@@ -42,7 +42,7 @@ ZONE = text("SELECT time_zone FROM people WHERE external_id = :id")
 SET_ZONE = text("UPDATE people SET time_zone = :zone WHERE external_id = :id")
 
 
-class Unconfirmable(HearthError):
+class Unconfirmable(Unavailable):
     def __init__(self) -> None:
         super().__init__("The platform has not told me what your role is.", "Try again in a minute.")
 

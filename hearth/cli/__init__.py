@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from hearth.cli import ambient, governing, memory, resonance, tasking
+from hearth.cli import ambient, connecting, governing, memory, resonance, tasking
 from hearth.cli.options import AsJson, Format, Output, Yes, export_format
 from hearth.errors import HearthError
 from hearth.plugins import platforms
@@ -23,6 +23,7 @@ app = typer.Typer(
 app.add_typer(memory.commands, name="memory")
 app.add_typer(ambient.commands, name="ambient")
 app.add_typer(resonance.commands, name="resonance")
+app.add_typer(connecting.commands, name="token")
 for _name, _group in (governing.GROUPS | tasking.GROUPS).items():
     app.add_typer(_group, name=_name)
 
@@ -66,6 +67,17 @@ def demo(port: Annotated[int, typer.Option(min=0, max=65535, help="Any free one 
     from hearth.cli import showing
 
     showing.demo(port)
+
+
+@app.command()
+def mcp(
+    token: Annotated[str | None, typer.Option(envvar="HEARTH_TOKEN", help="Act as this, not as the operator.")] = None,
+    print_config: Annotated[bool, typer.Option("--print-config", help="Print what to paste into a client.")] = False,
+) -> None:
+    """Serve hearth's memory to an MCP client, on standard input and output."""
+    from hearth.cli import lending
+
+    lending.print_config(token) if print_config else lending.serve(token)
 
 
 @app.command()

@@ -70,6 +70,11 @@ def within_channel(channel_id: int, workspace_id: int) -> Scope:
 NOWHERE = within_channel(0, 0)
 
 
+def together(first: Scope, *others: Scope) -> Scope:
+    """For reading all that these read."""
+    return _reading(first, (key for scope in others for key in scope.readable))
+
+
 def load_model(settings: Settings) -> language.Model:
     shipped = language.parse(files("hearth_config").joinpath("model.fga").read_text())
     if settings.policy_model is None:

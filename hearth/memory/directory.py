@@ -1,6 +1,6 @@
 """The workspaces, channels and people that hearth has met."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -70,19 +70,21 @@ LIVELIEST_FIRST = text(f"""
     ORDER BY (SELECT max(sent_at) FROM entries WHERE channel_id = c.id) DESC NULLS LAST
 """)
 NAMES = text("SELECT external_id, name FROM people WHERE external_id = ANY(:ids) AND name IS NOT NULL")
-NAMED = text(f"""
-    {CHANNELS} WHERE CAST(:name AS text) IS NULL OR :name IN (c.external_id, c.platform || ':' || c.external_id)
-        OR lower(c.name) = lower(ltrim(:name, '#'))
+EVERY = f"{CHANNELS} ORDER BY c.id"
+NAMED = f"""
+    {CHANNELS} WHERE c.external_id = $1 OR lower(c.name) = lower(ltrim($1, '#'))
+        OR (c.platform = split_part($1, ':', 1) AND c.external_id = substr($1, strpos($1, ':') + 1))
     ORDER BY c.id
-""")
+"""
 
 
 def channel_from(row: Row[*tuple[Any, ...]]) -> Channel:
     return Channel(row.platform, row.workspace, row.channel, row.name, row.kind, row.threaded)
 
 
-def _with_scope(row: Row[*tuple[Any, ...]]) -> tuple[Channel, Scope]:
-    return channel_from(row), policy.within_channel(row.id, row.workspace_id)
+def _with_scope(row: Sequence[Any]) -> tuple[Channel, Scope]:
+    key, workspace_id, *fields = row
+    return Channel(*fields), policy.within_channel(key, workspace_id)
 
 
 def local_channel(name: str) -> Channel:
@@ -161,7 +163,7 @@ class Directory:
 
     async def for_operator(self, name: str | None = None) -> list[tuple[Channel, Scope]]:
         """The channels with this id or name, or all. Whoever runs hearth's commands has the database anyway."""
-        rows = await self._database.run(NAMED, name=name and storable(name))
+        rows = await (self._database.fetch(EVERY) if name is None else self._database.fetch(NAMED, storable(name)))
         return [_with_scope(row) for row in rows]
 
     async def one_for_operator(self, name: str) -> tuple[Channel, Scope]:

@@ -2,8 +2,10 @@
 
 import re
 from functools import cache
+from typing import TYPE_CHECKING
 
-from kingfisher_sdk import Rules, Scanner
+if TYPE_CHECKING:
+    from kingfisher_sdk import Scanner
 
 LONGEST_TEXT = 100_000  # characters; more than any platform lets a message be
 REDACTED = b"[redacted]"
@@ -39,7 +41,9 @@ def redacted(text: str) -> str:
 
 
 @cache
-def secret_scanner() -> Scanner:
+def secret_scanner() -> "Scanner":
+    from kingfisher_sdk import Rules, Scanner
+
     return Scanner(Rules(), base64=False)
 
 

@@ -11,7 +11,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
-from hearth.errors import HearthError
+from hearth.errors import HearthError, Unavailable
 from hearth.settings import Settings
 from hearth.storage import programs
 from hearth.storage.embedded import EmbeddedPostgres
@@ -25,8 +25,8 @@ POOL_SIZE = 8
 PLAN_AFRESH = text("SET LOCAL plan_cache_mode = force_custom_plan")
 
 
-class DatabaseDown(HearthError):
-    """Trying again later may work."""
+class DatabaseDown(Unavailable):
+    pass
 
 
 class Queries(Protocol):

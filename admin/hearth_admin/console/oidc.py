@@ -87,8 +87,10 @@ async def _who(site: Site, subject: str, claims: Any) -> tuple[str, int | None]:
     """Anyone can type an address into their profile, so only a verified one counts."""
     operators = site.settings.oidc_operators
     address = storable(str(claims.get("email", ""))).lower() if claims.get("email_verified") is True else ""
-    if subject in operators or address in map(str.lower, operators):
-        return f"{OPERATOR}:{address or subject}", None
+    if subject in operators:
+        return f"{OPERATOR}:{subject}", None
+    if address in map(str.lower, operators):
+        return f"{OPERATOR}:{address}", None
     if tied := await sign_ins.tied(site.governance.database, site.settings.oidc_issuer or "", subject):
         return tied
     raise Stranger(UNTIED)

@@ -28,7 +28,7 @@ async def show(visit: Visit) -> Response:
     room, tab, query = await visit.room(), visit.get("tab", TABS), visit.get("q")
     context: dict[str, Any] = {"room": room, "tab": "search" if query else tab, "categories": list(Category)}
     if room and query:
-        hits = await visit.site.search(room.scope, query[:LONGEST_QUERY], explain=True)
+        hits = await visit.site.kit.search(room.scope, query[:LONGEST_QUERY], explain=True)
         dropped = [hit for hit in hits if hit.dropped]
         context |= {"hits": [hit for hit in hits if not hit.dropped], "dropped": dropped[:MOST_DROPPED]}
         context |= {"considered": len(hits), "signals": SHOWN_SIGNALS}

@@ -23,7 +23,7 @@ async def show(visit: Visit) -> Response:
     caps = [one for one in await budgeting.standing(caller) if one.unit != "questions"]
     caps = sorted(caps, key=lambda one: -one.share)[:MOST_SHOWN]
     context: dict[str, Any] = {
-        "health": await visit.site.readiness(),
+        "health": await visit.site.kit.readiness(),
         "approvals": [one for one in await overseeing.waiting(caller, keys) if one.verdict],
         "held_up": held_up[:MOST_SHOWN],
         "unrated": await tuning.unrated(caller, keys),

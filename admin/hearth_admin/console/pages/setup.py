@@ -22,7 +22,7 @@ async def show(visit: Visit) -> Response:
     visit.caller.require_operator()
     if visit.works.latest(visit.sign_in.id, "doctor") is None:
         visit.works.start(visit.sign_in.id, "doctor", _examine)
-    connected = await visit.site.readiness()
+    connected = await visit.site.kit.readiness()
     return await visit.page(
         "setup",
         work=visit.works.latest(visit.sign_in.id, "doctor"),

@@ -45,7 +45,7 @@ async def show(visit: Visit) -> Response:
 async def _items(visit: Visit, task: Task) -> list[tuple[str, str]]:
     so_far = await steps.of(visit.caller.database, task.id, with_content=False)
     may_see = await overseeing.may_see_plan(visit.caller, task)
-    items = checklist.items_of(task, so_far, lambda plan: may_see and visit.site.conduct.passes(plan))
+    items = checklist.items_of(task, so_far, lambda plan: may_see and visit.site.kit.conduct.passes(plan))
     return [(MARKS[mark], words.replace("`", "")) for mark, words in items]
 
 

@@ -72,7 +72,7 @@ async def upload(visit: Visit) -> Response:
 
         async def job(work: Work) -> None:
             work.status = f"Reading {name}…"
-            work.status = OUTCOMES[(await transferring.add_document(room, visit.site.converter, name, content))[1]]
+            work.status = OUTCOMES[(await transferring.add_document(room, visit.site.kit.converter, name, content))[1]]
 
     visit.works.start(visit.sign_in.id, "import", job)
     return visit.done()
