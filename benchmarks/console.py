@@ -67,7 +67,7 @@ FILL = [
         FROM {SOME}""",
     f"""INSERT INTO entries (channel_id, external_id, kind, title, author_id, text, sent_at, resonance)
         SELECT channel_id, what || n, what, 'fact', author_id, text, sent_at, CASE what WHEN 'session' THEN
-            (SELECT array_agg(round((2 * random() - 1 + 0 * n)::numeric, 2))::vector FROM generate_series(1, 11)) END
+            ARRAY(SELECT round((2 * random() - 1 + 0 * n)::numeric, 2) FROM generate_series(1, 11))::vector END
         FROM {SOME}, unnest(ARRAY['memory', 'session']) what""",
     "VACUUM ANALYZE",
 ]

@@ -12,6 +12,8 @@ import pytest
 from axe_playwright_python.async_playwright import Axe
 from playwright.async_api import async_playwright, expect
 
+from tests.agent import Refused, over_rest
+from tests.fakes.model import Call
 from tests.harness import until
 from tests.only import on_slack
 from tests.visitor import Team, link_for, operators_link
@@ -127,6 +129,18 @@ async def test_chat_streams_cites_and_forgets(world, model, team, page):
     await press(page, "Chat", "link")
     await says(page, "This answer was erased")
     assert "on Friday" not in await world.dump()
+
+    await page.get_by_label("Message").fill("   ")
+    await press(page, "Send")
+    await expect(page.get_by_role("alert")).to_contain_text("A message has 1 to")
+    said = await world.platform.say(team.channel, "the code is marmot", "bob")
+    await world.stored(said)
+    model.script(Call("update_checklist", {"to_do": ["check marmot"]}), "Done.")
+    await page.get_by_label("Message").fill("task: check the code")
+    await press(page, "Send")
+    await says(page, "✅ check marmot")
+    await world.platform.delete(said)
+    await expect(page.locator("#log")).not_to_contain_text("marmot")
 
 
 @on_slack
@@ -250,6 +264,18 @@ async def test_channels_memory_and_access(world, model, team, page, tmp_path):
     await press(page, re.compile("Revoke #support may read"))
     await says(page, "Revoked.")
     assert "changed monthly" not in (await world.prompt_for(other, "@hearth the office code?")).text
+    await page.get_by_label("Token name").fill("My editor")
+    await page.get_by_label("Channels and projects").select_option(label="#support")
+    await press(page, "Make the token")
+    async with over_rest(world, await page.locator("#secret").inner_text()) as api:
+        assert [one["name"] for one in (await api("project_list"))["items"]] == ["support"]
+        await press(page, "Revoke the token")
+        await says(page, "The token is revoked")
+        with pytest.raises(Refused, match="401"):
+            await api("project_list")
+    await page.goto(f"{world.url}/api/v1/docs")
+    await page.get_by_text("memory_store").click()
+    await check_access(page)
     await team.restart()
     assert "no longer on offer" in (await world.ask(team.channel))[0]
 
@@ -322,6 +348,11 @@ async def test_hostile_text_stays_text_on_every_page_and_axe_finds_nothing_serio
     await press(page, "Import")
     await says(page, "It is in memory now")
     await world.sql("UPDATE entries SET sent_at = now() - interval '99 days' WHERE external_id = $1", lobby.memory)
+    await page.goto(f"{world.url}/access")
+    await page.get_by_label("Token name").fill(HOSTILE[:75])
+    await page.get_by_label("It may write").check()
+    await press(page, "Make the token")
+    await says(page, "Copy it now")
     await world.sql("UPDATE people SET name = $1", HOSTILE)
     await world.sql("UPDATE channels SET name = $1 WHERE id = $2", HOSTILE, lobby.key)
 

@@ -1,10 +1,14 @@
 """Walks every route, as a stranger and as people who must not see a private channel."""
 
+import itertools
 import re
 
 import pytest
 
+from hearth_admin.api import rest
+from hearth_admin.api.operations import OPERATIONS
 from hearth_admin.console import app, door
+from tests.agent import Refused, members_token, over_mcp, over_rest, token_for
 from tests.only import on_slack
 from tests.visitor import Team, Visitor, signed_in
 
@@ -75,9 +79,12 @@ async def team(world, temporal):
 async def test_nothing_but_health_answers_a_stranger(world):
     await world.start(http=True)
     await world.ask(await world.platform.channel(name=SECRET), f"@hearth {SECRET}?")
-    stranger, routes = Visitor(world), console_routes()
+    described = rest.routes(world.hearth.site()).openapi()["paths"]
+    api = [(method.upper(), re.sub(r"\{\w+\}", "1", path)) for path in described for method in described[path]]
+    stranger, routes = Visitor(world), console_routes() + api
     others = [*door.PATHS, "/static/console.css", "/docs", "/openapi.json", "/nowhere", "//audit", "/healthz/../audit"]
-    assert len(routes) > 40
+    others += ["/mcp", "/api/v1/openapi.json", "/api/v1/docs", "/v1/nowhere"]
+    assert len(routes) > 120
     for method, path in [*routes, *((method, path) for path in others for method in ("GET", "POST", "HEAD"))]:
         for cookie in ("", f"hearth-{world.url.rpartition(':')[2]}=guess"):
             response = await stranger.http.request(method, world.url + path, headers={"Cookie": cookie})
@@ -95,7 +102,8 @@ async def test_no_route_shows_or_changes_a_private_channel_for_someone_outside_i
     outside, before = await signed_in(world, team.channel, name), await world.value(OF_THE_CHANNEL, team.vault.key)
     shown_inside = set()
     for method, path in sorted(console_routes(), key=lambda route: (route[1] == "/logout", route[0])):
-        for query, form in attempts(vault, team.lobby) if path != "/setup" and "check" not in path else ():
+        only_redirects = method == "GET" and ("POST", path) in console_routes()
+        for query, form in () if only_redirects or path.startswith("/setup") else attempts(vault, team.lobby):
             response = await (outside.get(path, **query) if method == "GET" else outside.post(path, query, **form))
             assert response.status_code < 500, (path, query)
             assert SECRET not in response.text, (path, query)
@@ -120,6 +128,7 @@ async def test_a_member_changes_only_what_chat_would_let_them(world, team):
         "/channel/retention": {"days": "1", "sure": "on"},
         "/channel/tool": {"tool": "web_read", "turn": "off"},
         "/memory/entry/edit": {"text": "changed"},
+        "/memory/entry/shelve": {"id": lobby.memory, "action": "archive"},
         "/memory/entry/forget": {},
         "/ambient/mode": {"mode": "live"},
         "/ambient/threshold": {"threshold": "0.1"},
@@ -145,3 +154,59 @@ async def test_a_member_changes_only_what_chat_would_let_them(world, team):
             assert (rows := await world.value(mine, rows)), path
     each = await admin.post("/budgets/limit", account="workspace:*", measure="tokens a day", amount="none")
     assert each.status_code == 403
+
+
+@on_slack
+@pytest.mark.slow
+async def test_no_operation_shows_or_changes_a_private_channel_for_a_token_outside_it(world, team):
+    vault, lobby, before = team.vault, team.channel, await world.value(OF_THE_CHANNEL, team.vault.key)
+    admins = await members_token(await signed_in(world, lobby, "admin"), lobby, writes="on")
+    named = {"memory_id": vault.memory, "session_id": vault.session, "loop_id": vault.loop, "task_id": vault.task}
+    named |= {"to": vault.memory, "document_id": vault.memory, "item_id": vault.memory, "relation": "about"}
+    named |= dict.fromkeys(("content", "summary", "text", "name", "remark", "query"), "what about staging")
+    named |= {"resonance": "depth=1", "hashes": {}, "skip": True}
+    shown_inside = set()
+    async with (
+        over_rest(world, admins) as by_rest,
+        over_mcp(world, admins) as by_mcp,
+        over_rest(world, await token_for(world, vault.channel, may_write=False)) as inside,
+    ):
+        for operation, project in itertools.product(OPERATIONS, (vault.channel, lobby, None)):
+            given = {name: value for name, value in named.items() if name in operation.model_fields}
+            given |= {"project": project} if project and "project" in operation.model_fields else {}
+            if "{project}" in operation.route and not project:
+                continue
+            for call, name in [(by_rest, operation.route), (by_mcp, operation.tool), (inside, operation.route)]:
+                try:
+                    said = str(await call(name, **given)) if name else ""
+                except Refused as refused:
+                    said = str(refused)
+                assert call is inside or not re.search(f"{SECRET}|vault", said), (name, project)
+                shown_inside |= {operation.tool or operation.route} if SECRET in said else set()
+    assert await world.value(OF_THE_CHANNEL, vault.key) == before
+    assert len(shown_inside) >= 12
+
+
+@on_slack
+@pytest.mark.slow
+async def test_the_console_opens_no_way_round_chats_rules(world, platform, team):
+    lobby, where = team.lobby, {"channel": team.channel, "id": team.lobby.memory}
+    owner, admin = await signed_in(world, team.vault.channel, "owner"), await signed_in(world, team.channel, "admin")
+    await owner.post("/chat/say", text="help")
+    own_chat = await world.value("SELECT external_id FROM channels WHERE platform = 'console'")
+    shared = await owner.post("/channel/share", {"channel": team.vault.channel, "share_with": own_chat}, kind="direct")
+    assert "Only a chat channel" in shared.text
+    for place in ("everywhere", team.channel):
+        assert (
+            "cannot block an admin" in (await admin.post("/access/role", who="owner", role="blocked", where=place)).text
+        )
+
+    await (await signed_in(world)).post("/memory/entry/edit", where, text="I resign")
+    [[author]] = await world.sql("SELECT name FROM entries JOIN people p ON p.id = author_id WHERE text = 'I resign'")
+    assert author == "the operator"
+    await world.sql("UPDATE entries SET deleted = true WHERE author_id = (SELECT id FROM people WHERE name = 'admin')")
+    assert "I resign" not in await world.dump()
+
+    await platform.set_role("admin", "member", deliver=False)
+    assert (await admin.post("/access/role", who="admin", role="manager", where=lobby.channel)).status_code == 403
+    assert (await world.audited("refusal"))[-1]["via"] == "console"

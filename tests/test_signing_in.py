@@ -118,7 +118,8 @@ async def test_guesses_are_limited_and_forms_and_hosts_are_checked(world, channe
     assert (await stranger.http.get("/healthz", headers={"Host": "pod.example"})).status_code == 200
     guesses = [(await stranger.open(f"/login?code={number}")).status_code for number in range(11)]
     assert guesses == [401] * 10 + [429]
-    assert (await stranger.open(await operators_link(world))).headers["retry-after"]
+    assert (await stranger.open("/login?code=1")).headers["retry-after"]
+    assert (await stranger.open(await operators_link(world))).status_code == 200
 
 
 @on_slack

@@ -20,7 +20,7 @@ from tests.office import Office
 class Visitor:
     def __init__(self, world):
         self.world, self.csrf = world, ""
-        self.http = httpx2.AsyncClient(base_url=world.url, follow_redirects=True, trust_env=False)
+        self.http = httpx2.AsyncClient(base_url=world.url, follow_redirects=True, trust_env=False, timeout=60)
 
     async def open(self, link):
         response = await self.http.get("/login?" + link.partition("?")[2])

@@ -16,7 +16,7 @@ from hearth_admin import health
 from hearth_admin.site import Site
 
 # By the first part of the path. Each module has a `create_app`.
-PARTS: dict[str, str] = {}
+PARTS = {"api": "hearth_admin.api.rest", "v1": "hearth_admin.api.rest", "mcp": "hearth_admin.api.mcp_http"}
 CONSOLE = "hearth_admin.console.app"
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "

@@ -115,12 +115,14 @@ class ConsoleRoster(Roster):
         super().__init__(reception.governance.database, Directory(reception.governance.database), chat)
         self._reception, self._chat = reception, chat
 
-    async def _caller(self, channel: Channel, person_id: str) -> Caller:
-        return await self._reception.caller(person_id, (await self._directory.scope(channel)).workspace_id)
+    async def _caller(self, channel: Channel, person_id: str, *, afresh: bool = False) -> Caller:
+        return await self._reception.caller(
+            person_id, (await self._directory.scope(channel)).workspace_id, afresh=afresh
+        )
 
     async def confirm(self, channel: Channel, person_id: str, *, afresh: bool) -> None:
         with suppress(Unwelcome):  # their role is then up to date, and policy refuses them
-            await self._caller(channel, person_id)
+            await self._caller(channel, person_id, afresh=afresh)
 
     async def is_in(self, channel: Channel, person_id: str) -> bool:
         with suppress(Unwelcome):

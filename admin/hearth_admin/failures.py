@@ -6,7 +6,6 @@ from hearth.actions.reception import Unwelcome
 from hearth.errors import Conflict, HearthError, Missing, Unavailable
 from hearth.governance.meter import BudgetSpent
 from hearth.governance.policy import Denied
-from hearth.governance.reasons import reason_for
 from hearth_admin.throttle import TooOften
 
 
@@ -37,5 +36,4 @@ class Failure:
 
 def failure_of(error: HearthError) -> Failure:
     status, code = next(known for kind, known in KINDS.items() if isinstance(error, kind))
-    message = reason_for(error.verdict) if isinstance(error, Denied) else str(error)
-    return Failure(status, code, message, error.headers if isinstance(error, TooOften) else {})
+    return Failure(status, code, str(error), error.headers if isinstance(error, TooOften) else {})

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Coroutine
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from hearth.actions.kit import Kit
 from hearth.actions.reception import Reception
@@ -11,6 +11,9 @@ from hearth.agent.answer import Answerer
 from hearth.governance.bundle import Governance
 from hearth.settings import Settings
 from hearth_admin.chat import ConsoleChat
+from hearth_admin.throttle import Throttle
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -22,9 +25,12 @@ class Site:
     reception: Reception
     chat: ConsoleChat
     is_demo: bool = False
-    background: set[asyncio.Task[None]] = field(default_factory=set)
+    requests: Throttle = field(default_factory=lambda: Throttle("requests with this token"))
+    bad_tokens: Throttle = field(default_factory=lambda: Throttle("wrong tokens"))
+    background: set[asyncio.Task[Any]] = field(default_factory=set)
 
-    def start(self, job: Coroutine[Any, Any, None]) -> None:
+    def start(self, job: Coroutine[Any, Any, Result]) -> asyncio.Task[Result]:
         """It outlives its request, and is cancelled with the server."""
         self.background.add(task := asyncio.create_task(job))
         task.add_done_callback(self.background.discard)
+        return task

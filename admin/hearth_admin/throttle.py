@@ -21,6 +21,10 @@ class Throttle:
         self._what = what
         self._times: dict[Hashable, deque[float]] = {}
 
+    def admit(self, key: Hashable, per_minute: int) -> None:
+        self.check(key, per_minute)
+        self.count(key)
+
     def check(self, key: Hashable, per_minute: int) -> None:
         times, now = self._times.get(key, deque()), time.monotonic()
         while times and times[0] <= now - 60:

@@ -13,7 +13,7 @@ from hearth.governance.trail import Filter, Line
 from hearth.memory import recall
 from hearth.memory.recall import Remembered
 
-MOST_COUNTED, MOST_TIMED = 20_000, 500
+MOST_COUNTED, MOST_TIMED = 10_000, 500
 EVIDENCE = ("cited", "shown", "dropped")
 Seen = tuple[Room, Remembered]
 
@@ -48,6 +48,12 @@ async def page(
     caller: Caller, wanted: Filter, limit: int, *, before: int | None = None, after: int | None = None
 ) -> list[Line]:
     return await trail.page(caller.database, await _theirs(caller, wanted), limit, before=before, after=after)
+
+
+async def of_room(room: Room, wanted: Filter, limit: int, before: int | None) -> list[Line]:
+    await room.require("can_read_audit")
+    wanted = replace(wanted, channel=room.channel.id, workspace=room.channel.workspace)
+    return await trail.page(room.database, wanted, limit, before=before)
 
 
 async def export(caller: Caller, wanted: Filter) -> AsyncIterator[Line]:
@@ -94,12 +100,12 @@ async def _seen(room: Room, names: list[str]) -> dict[str, Seen]:
 
 async def activity(caller: Caller, span: timedelta) -> Activity:
     replies = await _theirs(caller, Filter(since=datetime.now(UTC) - span, action="reply"))
-    replies = replace(replies, exactly=True)
+    replies = replace(replies, exactly=True, outcomes="answered|quoted|caught_up|withheld|failed")  # and no command
     latest = await trail.page(caller.database, replies, MOST_TIMED)
     seconds = sorted(line["seconds"] for line in latest if "seconds" in line)
     return Activity(
         await trail.count(caller.database, replies, MOST_COUNTED),
-        await trail.count(caller.database, replace(replies, action="refusal"), MOST_COUNTED),
+        await trail.count(caller.database, replace(replies, action="refusal", outcomes=None), MOST_COUNTED),
         sum(line.get("outcome") == "failed" for line in latest),
         len(latest),
         statistics.median(seconds) if seconds else None,

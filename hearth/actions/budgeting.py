@@ -6,9 +6,9 @@ from decimal import Decimal
 
 from sqlalchemy import text
 
-from hearth.actions.caller import Caller
+from hearth.actions.caller import Caller, Room
 from hearth.errors import HearthError, Missing
-from hearth.events import Channel, Role
+from hearth.events import Channel, Role, Workspace
 from hearth.governance import limits, tuples
 from hearth.governance.limits import Period, Standing, Tariff, Unit
 from hearth.governance.meter import Unpriced
@@ -18,7 +18,6 @@ from hearth.settings import Settings
 Amounts = Mapping[tuple[Period, Unit], Decimal | None]
 OF_A_CHANNEL = ("channel", "ambient", "dream")
 
-WORKSPACES = text("SELECT id, external_id FROM workspaces WHERE id = coalesce(:only, id) ORDER BY id")
 LIMITED = text("""
     SELECT DISTINCT account FROM limits, split_part(account, ':', 1) kind, split_part(account, ':', 2) key
     WHERE key <> '*' AND (CAST(:only AS bigint) IS NULL OR CASE kind
@@ -27,12 +26,6 @@ LIMITED = text("""
         ELSE EXISTS (SELECT FROM channels WHERE id = CAST(key AS bigint) AND workspace_id = :only) END)
     ORDER BY account
 """)
-
-
-async def workspaces(caller: Caller) -> dict[str, str]:
-    """Their accounts, by the platform's id."""
-    rows = await caller.database.run(WORKSPACES, only=caller.workspace_id)
-    return {row.external_id: f"workspace:{row.id}" for row in rows}
 
 
 async def set_limits(caller: Caller, account: str, amounts: Amounts) -> None:
@@ -52,8 +45,8 @@ async def set_limits(caller: Caller, account: str, amounts: Amounts) -> None:
             await caller.record(transaction, "budget.set", verdict, channel, None, **detail, amount=figure)
 
 
-async def _within_reach(caller: Caller, account: str) -> Channel | None:
-    """Return the channel that the account belongs to, if any."""
+async def _within_reach(caller: Caller, account: str) -> Channel | Workspace | None:
+    """Return the place that the account belongs to, if any."""
     kind, _, key = account.partition(":")
     if key == "*" and kind in (*OF_A_CHANNEL, "workspace", "person", "task"):
         caller.require_operator()  # it holds in every workspace
@@ -62,8 +55,10 @@ async def _within_reach(caller: Caller, account: str) -> Channel | None:
         return found[0].channel
     roles = await tuples.of(caller.database, account, *Role) if kind == "person" else []
     is_theirs = any(role.object == f"workspace:{caller.workspace_id}" for role in roles)
-    if is_theirs or (kind == "person" and caller.is_operator) or account in (await workspaces(caller)).values():
+    if is_theirs or (kind == "person" and caller.is_operator):
         return None
+    if workspace := (await caller.workspaces()).get(account):
+        return workspace
     raise Missing("There is no such channel, person or workspace.")
 
 
@@ -89,9 +84,14 @@ async def defaults(caller: Caller) -> list[Standing]:
 
 async def standing(caller: Caller) -> list[Standing]:
     """For an admin, of the workspace and of all that has a limit of its own. For others, what limits them."""
-    accounts = list((await workspaces(caller)).values())
+    accounts = list(await caller.workspaces())
     if await caller.oversees("can_change_budget"):
         accounts += [row.account for row in await caller.database.run(LIMITED, only=caller.workspace_id)]
     else:
         accounts.append(tuples.person(caller.person.id))
     return await limits.standing(caller.database, dict.fromkeys(accounts), caller.settings.daily_tokens)
+
+
+async def in_room(room: Room) -> list[Standing]:
+    accounts = [room.scope.workspace, room.scope.channel, tuples.person(room.caller.person.id)]
+    return await limits.standing(room.database, accounts, room.caller.settings.daily_tokens)

@@ -19,6 +19,7 @@ Found = Sequence[tuple[Channel, Scope]]
 OF_MEMORY = ("can_read", "can_write", "can_erase_others")
 READING = ("can_read", "can_export")  # whoever may export a channel may see it
 ARCHIVED = "SELECT FROM channels WHERE id = $1 AND archived"
+WORKSPACES = "SELECT id, platform, external_id FROM workspaces WHERE id = coalesce($1, id) ORDER BY id"
 NO_SUCH = "There is no such channel or project, or it is not one that you may read."
 
 
@@ -126,6 +127,11 @@ class Caller(ABC):
         only_one(name, [(room.channel, room.scope) for room in rooms])
         return rooms[0]
 
+    async def workspaces(self) -> dict[str, Workspace]:
+        """By their names in policy, which are also those of their budgets."""
+        rows = await self.database.fetch(WORKSPACES, self.workspace_id)
+        return {f"workspace:{key}": Workspace(*fields) for key, *fields in rows}
+
     async def every_room(self) -> list[Room]:
         return list((await self.rooms(one.key for one in await self.known() if one.is_open)).values())
 
@@ -137,12 +143,19 @@ class Caller(ABC):
             raise HearthError(f"More than one channel is called {name}.", "Give its id.")
         return found[0]
 
+    async def note_refusal(self, error: HearthError) -> None:
+        """If it is one of policy's."""
+        if isinstance(error, Denied):
+            kind, _, key = error.verdict.question.object.partition(":")
+            found = await self.directory.with_keys([int(key)]) if kind in ("channel", "memory") else []
+            await self.record(self.database, "refusal", error.verdict, found[0][0] if found else None, outcome="denied")
+
     async def record(
         self,
         transaction: Queries,
         action: str,
         verdict: Verdict | None,
-        where: Place | Channel | None = None,
+        where: Place | Channel | Workspace | None = None,
         message: str | None = None,
         **detail: object,
     ) -> None:

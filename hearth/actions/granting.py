@@ -7,12 +7,12 @@ from sqlalchemy import text
 
 from hearth.actions.caller import Caller, Known, Room
 from hearth.errors import HearthError, Missing
-from hearth.events import Channel, Role
+from hearth.events import Channel, Role, Workspace
 from hearth.governance import grants, policy, tuples
 from hearth.governance.fga.evaluator import Fact, Verdict
 from hearth.governance.policy import Denied
 from hearth.memory import erasure
-from hearth.memory.directory import LOCAL
+from hearth.memory.directory import LOCAL, PROJECT
 from hearth.memory.text import storable
 from hearth.tools import catalog
 
@@ -63,6 +63,8 @@ async def person_called(caller: Caller, name: str) -> str:
 async def share(source: Room, reader: Room) -> list[Fact]:
     if reader.scope == source.scope:
         raise HearthError("A channel reads its own memory already.", "Name two channels.")
+    if not source.caller.is_operator and (reader.channel.kind == "direct" or reader.channel.platform == PROJECT):
+        raise HearthError("Only a chat channel can be given another's memory.", "Your own chat reads yours already.")
     fact = grants.sharing(reader.scope, source.scope, reader_kind=reader.channel.kind, source_kind=source.channel.kind)
     await _change(source.caller, source.channel, [fact], await source.require("can_share"), giving=True)
     return [fact]
@@ -97,8 +99,30 @@ async def grant_role(room: Room, subject: str, role: str, *, giving: bool) -> li
     check_role(role)
     verdict, facts = await room.require("can_manage"), [Fact(subject, role, room.scope.channel)]
     await room.caller.require_oversight("admin")
+    if giving and role == "blocked":
+        await _spare_admins(room.caller, subject)
     changed = await _change(room.caller, room.channel, facts, verdict, giving=giving)
     return facts if giving else changed
+
+
+async def admit(project: Room, who: str, *, giving: bool) -> list[Fact]:
+    """To a project, whose members no platform knows."""
+    if project.channel.platform != PROJECT:
+        raise HearthError("Who is in a chat channel is up to its platform.")
+    verdict = await project.require("can_manage")
+    person_id = who if who in await members(project) else await person_called(project.caller, who)
+    if person_id == project.caller.person.id and not giving:
+        raise HearthError("You cannot remove yourself.", "Archive the project instead.")
+    facts = [Fact(tuples.person(person_id), "member", project.scope.channel)]
+    changed = await _change(project.caller, project.channel, facts, verdict, giving=giving)
+    return facts if giving else changed
+
+
+async def members(room: Room) -> dict[str, str]:
+    """Of a project: their names, by their ids."""
+    facts = await tuples.on(room.database, room.scope.channel, "member") if room.channel.platform == PROJECT else []
+    ids = [tuples.id_in(fact.subject) for fact in facts]
+    return {one: one for one in ids} | await room.caller.directory.names_of(ids)
 
 
 async def subject_called(room: Room, who: str, role: str) -> str:
@@ -107,25 +131,24 @@ async def subject_called(room: Room, who: str, role: str) -> str:
 
 
 async def block_everywhere(caller: Caller, person_id: str, *, giving: bool) -> list[Fact]:
-    verdict, who = await caller.require_oversight("can_read_audit"), tuples.person(person_id)
-    await caller.require_oversight("admin")
-    if (
-        not caller.is_operator
-        and giving
-        and any(
-            role.object == f"workspace:{caller.workspace_id}"
-            for role in await tuples.of(caller.database, who, "owner", "admin")
-        )
-    ):
-        raise HearthError("An admin cannot block an admin.", "The operator can.")
-    every = {scope.workspace_id for _, scope in await caller.directory.for_operator()}
-    facts = [Fact(who, "blocked", f"workspace:{key}") for key in sorted(every) if caller.workspace_id in (None, key)]
-    changed = await _change(caller, None, facts, verdict, giving=giving)
+    verdict, who = await caller.require_oversight("admin"), tuples.person(person_id)
+    if giving:
+        await _spare_admins(caller, who)
+    facts, changed = [], list[Fact]()
+    for account, workspace in (await caller.workspaces()).items():
+        facts.append(fact := Fact(who, "blocked", account))
+        changed += await _change(caller, workspace, [fact], verdict, giving=giving)
     return facts if giving else changed
 
 
+async def _spare_admins(caller: Caller, who: str) -> None:
+    roles = [] if caller.is_operator else await tuples.of(caller.database, who, "owner", "admin")
+    if any(role.object == f"workspace:{caller.workspace_id}" for role in roles):
+        raise HearthError("An admin cannot block an admin.", "The operator can.")
+
+
 async def _change(
-    caller: Caller, channel: Channel | None, facts: list[Fact], verdict: Verdict, *, giving: bool
+    caller: Caller, channel: Channel | Workspace | None, facts: list[Fact], verdict: Verdict, *, giving: bool
 ) -> list[Fact]:
     async with caller.database.transaction() as transaction:
         audit, where = caller.governance.audit, channel or caller.workspace
@@ -187,7 +210,11 @@ def actions(caller: Caller) -> dict[str, str]:
 
 
 async def may(caller: Caller, who: str, action: str, where: Known) -> Explanation:
-    """Anyone may ask about themselves."""
+    """`who` is a person, or to read a #channel. Anyone may ask about themselves."""
+    if action == "read" and who.startswith("#"):
+        reader = (await caller.one_known(who[1:])).key
+        relation = "home" if reader == where.key else "shared_with"
+        return await explain(caller, Fact(f"channel:{reader}", relation, f"memory:{where.key}"))
     if (kind := actions(caller).get(action := action.replace("_", "-"))) is None:
         raise HearthError(f"{action} is not an action.", f"The actions are use, {', '.join(actions(caller))}.")
     if (person_id := await person_called(caller, who)) != caller.person.id:

@@ -35,7 +35,9 @@ class Reception:
     rosters: Mapping[str, Roster] | None  # by platform; None in a command, which goes by what hearth last heard
     _anywhere: dict[int, Channel] = field(default_factory=dict)  # a channel of each workspace, by its key
 
-    async def caller(self, person_id: str, workspace_id: int | None, **detail: object) -> Caller:
+    async def caller(
+        self, person_id: str, workspace_id: int | None, *, afresh: bool = False, **detail: object
+    ) -> Caller:
         """Raises Unwelcome or Unconfirmable."""
         if is_operator(person_id):
             return self._operator(person_id, detail)
@@ -44,7 +46,9 @@ class Reception:
         if self.rosters is not None:
             if platform not in self.rosters:
                 raise Unconfirmable
-            doubtful = await self.rosters[platform].vouch(await self._channel_in(workspace_id or 0), person_id)
+            doubtful = await self.rosters[platform].vouch(
+                await self._channel_in(workspace_id or 0), person_id, afresh=afresh
+            )
         questions = [Fact(tuples.person(person_id), one, f"workspace:{workspace_id}") for one in ("member", "blocked")]
         is_member, is_blocked = await self.governance.policy.check(questions)
         if is_blocked or not is_member:

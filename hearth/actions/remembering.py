@@ -6,19 +6,22 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Literal
 
+from hearth.actions import reflecting
 from hearth.actions.caller import Room
-from hearth.errors import HearthError, Missing
+from hearth.errors import Conflict, HearthError, Missing
 from hearth.governance.fga.evaluator import Verdict
 from hearth.memory import erasure, memories, recall, store, vitality
+from hearth.memory.directory import PROJECT
 from hearth.memory.memories import Memory
 from hearth.memory.recall import Remembered
 from hearth.memory.store import Entry
-from hearth.memory.text import storable
+from hearth.memory.text import redacted, storable
 from hearth.storage.database import Queries
 from hearth.vocabulary import Category, Relation
 
 Shelving = Literal["keep", "archive", "restore"]
 MOST_TAGS, LONGEST_TAG = 30, 80
+KEYED = "mem-key-"  # begins the id of one that was stored with a source key
 
 
 @dataclass(frozen=True)
@@ -55,11 +58,33 @@ async def existing(room: Room, ids: Sequence[str]) -> list[Remembered]:
     return found
 
 
-async def add(room: Room, change: Change, sources: Sequence[str] = ()) -> Memory:
+async def put(room: Room, change: Change, source_key: str, session: str | None = None) -> Memory:
+    """The memory with this key, new or edited in place. One that was forgotten stays so."""
+    memory_id = memories.id_for(f"{room.channel.ref} {source_key}").replace("mem-", KEYED)
+    await room.require("can_write")
+    if await recall.never_stored(room.database, room.scope, [memory_id]):
+        memory = await add(room, change, session=session, memory_id=memory_id)
+        if memory.entry.text == redacted((change.text or "").strip()):  # or another was first
+            return memory
+    try:
+        old = (await get(room, memory_id)).entry
+    except Missing:
+        raise Conflict("The memory with that source key was forgotten, and stays so.", "Use another key.") from None
+    new = redacted((change.text or "").strip()), change.category or old.title, change.tags_or(old.tags)
+    if new == (old.text, old.title, old.tags) and not session:
+        return await get(room, memory_id)
+    if (await edit(room, memory_id, change, session)).archived and new[0] != old.text:
+        await shelve(room, [memory_id], "restore")
+    return await get(room, memory_id)
+
+
+async def add(
+    room: Room, change: Change, sources: Sequence[str] = (), *, session: str | None = None, memory_id: str = ""
+) -> Memory:
     verdict, origins = await room.require("can_write"), await existing(room, sources)
     text = (change.text or "").strip()
     entry = Entry(
-        memories.id_for(uuid.uuid4().hex),
+        memory_id or memories.id_for(uuid.uuid4().hex),
         room.caller.person,
         text,
         datetime.now(UTC),
@@ -72,34 +97,41 @@ async def add(room: Room, change: Change, sources: Sequence[str] = ()) -> Memory
     may_replace = entry.title == Category.DECISION and not change.links
     if may_replace and (replaced := await memories.replaced_by(room.database, room.scope, entry)):
         change = replace(change, links=[(Relation.SUPERSEDES, replaced.id)])
-    return await _save(room, "memory.add", verdict, entry, change, origins)
+    return await _save(room, "memory.add", verdict, entry, change, session, origins)
 
 
-async def edit(room: Room, memory_id: str, change: Change) -> Memory:
+async def edit(room: Room, memory_id: str, change: Change, session: str | None = None) -> Memory:
     [old] = await existing(room, [memory_id])
     if old.kind != "memory":
         raise HearthError(f"{memory_id} is a {old.kind}, and only a memory can be edited.", "It can be forgotten.")
+    text = (change.text or old.text).strip()
     entry = Entry(
         old.id,
-        old.speaker,
-        (change.text or old.text).strip(),
+        old.speaker if text == old.text else room.caller.person,  # nobody is made to say what another wrote
+        text,
         old.sent_at,
         "memory",
         edited_at=datetime.now(UTC),
         title=change.category or old.title,
         tags=change.tags_or(old.tags),
     )
-    return await _save(room, "memory.edit", await room.require(*rights_over(room, [old])), entry, change)
+    return await _save(room, "memory.edit", await room.require(*rights_over(room, [old])), entry, change, session)
 
 
 def rights_over(room: Room, entries: Iterable[Remembered]) -> tuple[str, ...]:
-    """Any one of these lets the caller change or erase them."""
-    are_own = all(entry.author_id == room.caller.person.id for entry in entries)
+    """Any one of these lets the caller change or erase them. What is in a project is all of its members' own."""
+    are_own = room.channel.platform == PROJECT or all(entry.author_id == room.caller.person.id for entry in entries)
     return ("can_write", "can_erase_others") if are_own else ("can_erase_others",)
 
 
 async def _save(
-    room: Room, action: str, verdict: Verdict, entry: Entry, change: Change, origins: Sequence[Remembered] = ()
+    room: Room,
+    action: str,
+    verdict: Verdict,
+    entry: Entry,
+    change: Change,
+    session: str | None,
+    origins: Sequence[Remembered] = (),
 ) -> Memory:
     database, scope = room.database, room.scope
     await existing(room, [*(target for _, target in change.links), *change.unlinks])
@@ -110,13 +142,18 @@ async def _save(
         for old in await recall.by_id(transaction, scope, [entry.id]):
             if old.text != entry.text:
                 await erasure.forget_old_wording(transaction, scope, old)
+            if old.author_id != entry.author.id:
+                await memories.hand_over(transaction, old, entry.author.id)
         await store.save(transaction, scope, prepared)
         for target in change.unlinks:
             await memories.unlink(transaction, scope, entry.id, target)
         for relation, target in change.links:
             await memories.link(transaction, scope, entry.id, relation, target)
         await room.record(transaction, action, verdict, entry.id)
-        return await get(room, entry.id, transaction)
+        saved = await get(room, entry.id, transaction)
+        if session:
+            await reflecting.note_memory(transaction, room, session, saved.entry)
+    return saved
 
 
 async def get(room: Room, memory_id: str, queries: Queries | None = None) -> Memory:
@@ -125,19 +162,26 @@ async def get(room: Room, memory_id: str, queries: Queries | None = None) -> Mem
     raise Missing("This channel has no memory with that id.", "A search shows ids.")
 
 
-async def forget(room: Room, ids: Sequence[str]) -> list[str]:
-    """Return the ids of what went, besides all that was derived from it."""
+async def forget(room: Room, ids: Sequence[str], *, may_return: bool = False) -> list[str]:
+    """Return the ids of what went, besides all that was derived from it.
+
+    With `may_return`, a document or a keyed memory can be stored again: its own client is only keeping hearth in step.
+    """
     entries = await existing(room, ids)
     verdict = await room.require(*rights_over(room, entries))
     async with room.database.transaction() as transaction:
         gone = await erasure.forget(transaction, room.scope, [entry.key for entry in entries])
+        for entry in entries:
+            if may_return and (entry.kind == "document" or entry.id.startswith(KEYED)):
+                await store.free_id(transaction, room.scope, entry.id)
         await room.record(transaction, "memory.forget", verdict, entries=gone)
     return gone
 
 
 async def shelve(room: Room, ids: Sequence[str], action: Shelving) -> None:
-    """It can be undone, so anyone who writes here may."""
-    verdict, entries = await room.require("can_write", "can_erase_others"), await existing(room, ids)
+    """Anyone who writes here may tend what hearth derived, and keep any."""
+    entries = await existing(room, ids)
+    verdict = await room.require(*rights_over(room, [one for one in entries if not (one.is_bot or action == "keep")]))
     if other := next((entry for entry in entries if entry.kind != "memory"), None):
         raise HearthError(f"{other.id} is a {other.kind}, and not a memory.")
     async with room.database.transaction() as transaction:

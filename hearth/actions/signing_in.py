@@ -29,6 +29,14 @@ async def tie(caller: Caller, sign_in: SignIn, issuer: str, subject: str) -> Non
         await caller.record(transaction, "console.tie", None, account=caller.governance.audit.digest(subject))
 
 
+async def untie(caller: Caller, person_id: str) -> None:
+    if person_id != caller.person.id:
+        caller.require_operator()
+    async with caller.database.transaction() as transaction:
+        if await sign_ins.untie(transaction, person_id):
+            await caller.record(transaction, "console.untie", None, person=person_id)
+
+
 async def listed(caller: Caller) -> list[SignIn]:
     """Their own, or for an admin their workspace's."""
     return await sign_ins.listed(caller.database, person=await _only(caller), workspace=caller.workspace_id)

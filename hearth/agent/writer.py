@@ -11,7 +11,7 @@ from hearth.agent.calls import Calls, retrying, text_of
 from hearth.agent.citations import CITATION
 from hearth.agent.failures import ModelFailed
 from hearth.agent.prompt import DATA_RULE, Transcript, in_batches, own_notes
-from hearth.documents.kinds import Unreadable
+from hearth.documents.kinds import CANNOT_SEE, Unreadable
 from hearth.governance.meter import Meter
 from hearth.memory.recall import Remembered
 from hearth.settings import Settings
@@ -60,7 +60,7 @@ class Writer:
         return Answer(await self._fold(CATCH_UP, "", messages, transcript, meter), "caught_up", transcript.sources)
 
     async def describe(self, jpeg: bytes, meter: Meter) -> str:
-        cannot_see = Unreadable("the model cannot see images")
+        cannot_see = Unreadable(CANNOT_SEE)
         try:
             description = await self._write(DESCRIBE, [BinaryContent(jpeg, media_type="image/jpeg")], meter)
         except ModelFailed as failure:

@@ -2,7 +2,9 @@
 
 import html
 import re
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from hearth.agent.answer import Answer
@@ -13,6 +15,7 @@ from hearth.chat.turn import Turn
 from hearth.errors import HearthError
 from hearth.governance.bundle import Governance
 from hearth.governance.constitution import Constitution, Principle
+from hearth.governance.meter import Meter
 from hearth.storage.database import DatabaseDown
 
 if TYPE_CHECKING:
@@ -44,13 +47,18 @@ class Conduct:
         return not self._tripped_by(markdown)
 
     async def reviewed(self, turn: Turn, answer: Answer) -> Answer:
+        about = turn.duty.place, turn.access.person_id, turn.duty.question.id, turn.verdict
+        record = partial(self._governance.audit.record, self._governance.database, "review", *about)
+        return await self.review(answer, turn.meter, record)
+
+    async def review(self, answer: Answer, meter: Meter, record: Callable[..., Awaitable[None]]) -> Answer:
         """The arguments in a request for approval cannot be revised: they would no longer be the call's."""
         if not (tripped := self._tripped_by(answer.markdown)):
             return answer
         allowed, why = None, {}
         if self._writer and all(principle.on_trigger == "review" for principle in tripped):
             try:
-                allowed = await self._writer.review(answer.markdown, [one.rule for one in tripped], turn.meter)
+                allowed = await self._writer.review(answer.markdown, [one.rule for one in tripped], meter)
             except DatabaseDown:
                 raise
             except HearthError as error:
@@ -60,17 +68,8 @@ class Conduct:
         ):
             allowed = None
         outcome = "refused" if allowed is None else "allowed" if allowed == answer.markdown else "revised"
-        names, audit, duty = [principle.name for principle in tripped], self._governance.audit, turn.duty
-        detail = {"principles": names, "outcome": outcome, "draft": audit.digest(answer.markdown), **why}
-        await audit.record(
-            self._governance.database,
-            "review",
-            duty.place,
-            turn.access.person_id,
-            duty.question.id,
-            turn.verdict,
-            **detail,
-        )
+        names, draft = [principle.name for principle in tripped], self._governance.audit.digest(answer.markdown)
+        await record(principles=names, outcome=outcome, draft=draft, **why)
         if allowed is None:
             reason = f"could not be reviewed ({why['unreviewed']})" if why else "did not pass review"
             said = f"I am not posting my draft: it {reason} under this team's rule on {escape(' and '.join(names))}."

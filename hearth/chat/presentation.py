@@ -92,9 +92,9 @@ def within_reason(messages: list[str]) -> list[str]:
 
 
 def _whole(answer: Answer, dialect: Dialect, cite: _Citer) -> list[str]:
-    documents = [answer.markdown, *_quotes(answer, answer.quoted), *answer.notes]
+    documents = [answer.markdown, *quotes(answer, answer.quoted), *answer.notes]
     messages = render(documents, dialect, cite)
-    footnotes = _quotes(answer, [label for label in dict.fromkeys(cite.unlinked) if label not in answer.quoted])
+    footnotes = quotes(answer, [label for label in dict.fromkeys(cite.unlinked) if label not in answer.quoted])
     dated = [source for _, source in cite.cited.values()] if answer.outcome in ("answered", "quoted") else []
     extras = [*footnotes, *_age_note(dated)]
     return render([*documents, *extras], dialect, cite) if extras else messages
@@ -108,8 +108,8 @@ def present_draft(answer: Answer, adapter: Adapter, turn: Turn) -> str | None:
     return f"{messages[0]} {DRAFT_MARK}" if messages else None
 
 
-def _quotes(answer: Answer, labels: list[int]) -> list[str]:
-    quotes = []
+def quotes(answer: Answer, labels: list[int]) -> list[str]:
+    found = []
     for label in labels:
         source = answer.sources.get(label)
         assert source
@@ -119,8 +119,8 @@ def _quotes(answer: Answer, labels: list[int]) -> list[str]:
         what = {"memory": f" saved a {source.title}", "passage": f" in {escape(source.title or '')}"}.get(
             source.kind, ""
         )
-        quotes.append(f"[m{label}] {speaker}{what}, {source.sent_at:%Y-%m-%d %H:%M} UTC\n> {escape(words)}")
-    return quotes
+        found.append(f"[m{label}] {speaker}{what}, {source.sent_at:%Y-%m-%d %H:%M} UTC\n> {escape(words)}")
+    return found
 
 
 def _age_note(cited: list[Remembered]) -> list[str]:

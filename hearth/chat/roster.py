@@ -100,7 +100,7 @@ class Roster:
         except (PlatformError, TimeoutError) as error:
             raise Unconfirmable from error
 
-    async def vouch(self, anywhere: Channel, person_id: str) -> frozenset[int]:
+    async def vouch(self, anywhere: Channel, person_id: str, *, afresh: bool) -> frozenset[int]:
         """For someone who acts outside chat. Returns the channels that they may have left without hearth hearing."""
         key = "channels", anywhere.workspace, person_id
 
@@ -111,10 +111,10 @@ class Roster:
 
         try:
             async with asyncio.timeout(PATIENCE):
-                await self._read_role(anywhere, person_id, ROLE_LASTS)
+                await self._read_role(anywhere, person_id, 0 if afresh else ROLE_LASTS)
         except (PlatformError, TimeoutError) as error:
             raise Unconfirmable from error
-        await self._unless_recent(key, LATER if self._doubtful.get(key) else ROLE_LASTS, read)
+        await self._unless_recent(key, 0 if afresh else LATER if self._doubtful.get(key) else ROLE_LASTS, read)
         return self._doubtful[key]
 
     async def is_in(self, channel: Channel, person_id: str) -> bool:

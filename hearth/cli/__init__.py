@@ -1,6 +1,7 @@
 """The `hearth` command. Each command imports what it needs when it runs, which keeps the others quick."""
 
 import io
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -29,10 +30,11 @@ for _name, _group in (governing.GROUPS | tasking.GROUPS).items():
 
 
 @app.callback()
-def _load_settings() -> None:
-    from hearth.settings import load_env_file
+def _load_settings(context: typer.Context) -> None:
+    if context.invoked_subcommand != "mcp":  # that one may first change its folder
+        from hearth.settings import load_env_file
 
-    load_env_file()
+        load_env_file()
 
 
 @app.command()
@@ -54,7 +56,9 @@ def login() -> None:
 
 
 @app.command()
-def logout(person: Annotated[str | None, typer.Option(help="Only this person, or `operator`.")] = None) -> None:
+def logout(
+    person: Annotated[str | None, typer.Option(help="Only theirs; it unties their company account.")] = None,
+) -> None:
     """End everyone's sign-ins to the console, and the links that have not been opened."""
     from hearth.cli import admitting
 
@@ -72,11 +76,16 @@ def demo(port: Annotated[int, typer.Option(min=0, max=65535, help="Any free one 
 @app.command()
 def mcp(
     token: Annotated[str | None, typer.Option(envvar="HEARTH_TOKEN", help="Act as this, not as the operator.")] = None,
+    folder: Annotated[
+        Path | None, typer.Option(exists=True, file_okay=False, help="Run as if from here, where hearth's .env is.")
+    ] = None,
     print_config: Annotated[bool, typer.Option("--print-config", help="Print what to paste into a client.")] = False,
 ) -> None:
     """Serve hearth's memory to an MCP client, on standard input and output."""
     from hearth.cli import lending
 
+    if folder:
+        os.chdir(folder)
     lending.print_config(token) if print_config else lending.serve(token)
 
 

@@ -19,6 +19,8 @@ def login() -> None:
 def logout(name: str | None) -> None:
     async def job(operator: Operator) -> None:
         person = None if name is None else OPERATOR if name == "operator" else await person_called(operator, name)
+        if person:
+            await signing_in.untie(operator, person)
         say(f"Sign-ins and links ended: {await signing_in.end(operator, person=person):,}.")
 
     as_operator(job)

@@ -39,7 +39,8 @@ class Target:
         if self.person:
             return tuples.person(await person_called(operator, self.person))
         if self.workspace:
-            if self.workspace not in (known := await budgeting.workspaces(operator)):
+            known = {one.id: account for account, one in (await operator.workspaces()).items()}
+            if self.workspace not in known:
                 raise HearthError(
                     f"There is no workspace {self.workspace}.", f"hearth knows: {', '.join(known) or 'none'}."
                 )

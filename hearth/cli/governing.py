@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from hearth.cli.options import AsJson, Format, InChannel, MaybeChannel, Output, Yes, export_format
+from hearth.cli.options import AsJson, Format, InChannel, MaybeChannel, Moment, Output, Yes, export_format
 
 policy = typer.Typer(help="Grant, revoke and explain who may do what.", no_args_is_help=True)
 budget = typer.Typer(help="Set and see limits on what models may cost.", no_args_is_help=True)
@@ -16,7 +16,6 @@ GROUPS = {"policy": policy, "budget": budget, "audit": audit, "tools": tools, "c
 
 Sentence = Annotated[list[str], typer.Argument(metavar="WHO ACTION WHERE")]
 Amount = Annotated[str | None, typer.Option(metavar="AMOUNT", help="Such as 500k or 2.50; `none` lifts it.")]
-Moment = Annotated[str | None, typer.Option(metavar="TIME", help="A date or time in ISO 8601 (UTC), or 2h or 7d.")]
 Actor = Annotated[str | None, typer.Option(help="The platform's id for a person, or their name.")]
 Action = Annotated[str | None, typer.Option(help="Such as reply, tool.call, or memory for all of memory.*.")]
 
@@ -32,6 +31,7 @@ def grant(words: Sentence, yes: Yes = False) -> None:
     PERSON manager CHANNEL      has an admin's rights there
     PERSON trusted CHANNEL      gets tools and shared memory, though a guest
     members trusted CHANNEL     your own people get them, though it is shared
+    PERSON member PROJECT       reads and writes it
     PERSON blocked CHANNEL      may not use hearth there; or `everywhere`
     """
     from hearth.cli import granting

@@ -68,6 +68,8 @@ async def _sharing(operator: Operator, who: str, where: str, *, giving: bool, ye
 
 
 async def _role(operator: Operator, who: str, role: str, where: str, *, giving: bool) -> list[Fact]:
+    if role == "member":
+        return await granting.admit(await room_called(operator, where), who, giving=giving)
     granting.check_role(role)
     if (role, where.lower()) == ("blocked", "everywhere"):
         return await granting.block_everywhere(operator, await granting.person_called(operator, who), giving=giving)
@@ -112,9 +114,6 @@ async def _explanations(operator: Operator, who: str, action: str, where: str) -
         tools = await tools_called(operator.governance, operator.settings, where)
         return [await granting.explain(operator, Fact(scope.channel, "granted", f"tool:{name}")) for name in tools]
     channel, scope = await channel_called(database, where)
-    is_channel = not who.startswith("@") and (who.startswith("#") or await operator.directory.for_operator(who))
-    if action == "read" and is_channel:
-        _, reader = await channel_called(database, who)
-        question = Fact(reader.channel, "home" if reader == scope else "shared_with", scope.memory)
-        return [await granting.explain(operator, question)]
+    if action == "read" and not who.startswith(("@", "#")) and await operator.directory.for_operator(who):
+        who = f"#{who}"
     return [await granting.may(operator, who, action, Known(channel, scope.channel_id, True))]

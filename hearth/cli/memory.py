@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from hearth.cli.options import AsJson, InChannel, MaybeChannel, Yes
+from hearth.cli.options import AsJson, InChannel, MaybeChannel, Moment, Yes
 from hearth.vocabulary import Category, Relation
 
 commands = typer.Typer(help="Search, see and change what hearth remembers.", no_args_is_help=True)
@@ -23,6 +23,8 @@ def search(
     channel: MaybeChannel = None,
     queries: Annotated[Path | None, typer.Option(help='A file with {"channel", "query"} on each line.')] = None,
     limit: Annotated[int, typer.Option(min=1, max=100)] = 10,
+    since: Moment = None,
+    until: Moment = None,
     explain: Annotated[bool, typer.Option("--explain", help="Show every candidate, its signals and its fate.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -31,7 +33,7 @@ def search(
         raise typer.BadParameter("Give a QUERY with --channel, or --queries FILE.")
     from hearth.cli import searching
 
-    searching.search(query, channel, queries, limit, explain, as_json)
+    searching.search(query, channel, queries, limit, (since, until), explain, as_json)
 
 
 @commands.command("list")

@@ -9,6 +9,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Write JSON Lines.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 MaybeChannel = Annotated[str | None, typer.Option("--channel", help="A platform's id for a channel, or its name.")]
 InChannel = Annotated[str, typer.Option("--channel", help="A platform's id for a channel, or its name.")]
+Moment = Annotated[str | None, typer.Option(metavar="TIME", help="A date or time in ISO 8601 (UTC), or 2h or 7d.")]
 Format = Annotated[Literal["jsonl", "csv"] | None, typer.Option("--format", help="jsonl, or as --output ends.")]
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="Instead of standard output.")]
 

@@ -16,9 +16,19 @@ from hearth.memory.embedder import embedder_for
 from hearth.memory.recall import Remembered
 from hearth.memory.search import SHOWN_SIGNALS, Hit, Search
 from hearth.settings import Settings
+from hearth.timing.moments import period_in
 
 
-def search(query: str | None, channel: str | None, file: Path | None, limit: int, explain: bool, as_json: bool) -> None:
+def search(
+    query: str | None,
+    channel: str | None,
+    file: Path | None,
+    limit: int,
+    period: tuple[str | None, str | None],
+    explain: bool,
+    as_json: bool,
+) -> None:
+    during = period_in(*period)
     asked = list(_queries_in(file, channel)) if file else [(channel or "", query or "")]
 
     async def job(governance: Governance, settings: Settings) -> None:
@@ -33,7 +43,7 @@ def search(query: str | None, channel: str | None, file: Path | None, limit: int
         gc.freeze()
         find = Search(database, embedder)
         for name, words in asked:
-            hits = await find(scopes[name], words, limit=limit, explain=explain)
+            hits = await find(scopes[name], words, limit=limit, during=during, explain=explain)
             if as_json:
                 dropped = {"dropped": [_as_json(hit) for hit in hits if hit.dropped]} if explain else {}
                 say_json({"hits": [_as_json(hit) for hit in hits if not hit.dropped], **dropped})

@@ -5,8 +5,8 @@ import os
 import re
 import sys
 import time
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import TextIO
 
@@ -24,12 +24,18 @@ from hearth.storage.database import open_database
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e]")
 
 
+@asynccontextmanager
+async def open_for_a_command(settings: Settings) -> AsyncIterator[Governance]:
+    async with open_database(settings) as database, open_governance(database, settings) as governance:
+        await apply_retention(database, governance.audit)  # no server may have run since it was due
+        async with governance.budgets.for_a_command():
+            yield governance
+
+
 def with_governance(job: Callable[[Governance, Settings], Awaitable[None]]) -> None:
     async def run() -> None:
-        async with open_database(settings) as database, open_governance(database, settings) as governance:
-            await apply_retention(database, governance.audit)  # no server may have run since it was due
-            async with governance.budgets.for_a_command():
-                await job(governance, settings)
+        async with open_for_a_command(settings) as governance:
+            await job(governance, settings)
 
     settings = read(Settings)
     logs.configure("error")

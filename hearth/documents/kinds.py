@@ -10,6 +10,7 @@ CONVERTED = {".pdf": "pdf", ".docx": "docx", ".xlsx": "xlsx", ".pptx": "pptx", "
 IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff")
 AUDIO = (".mp3", ".m4a", ".aac", ".ogg", ".oga", ".opus", ".wav", ".flac")
 NOT_READ = (".zip", ".gz", ".tar", ".7z", ".doc", ".xls", ".ppt", ".mp4", ".mov", ".mkv", ".exe", ".heic")
+CANNOT_SEE = "the model cannot see images"
 
 
 class Unreadable(HearthError):
@@ -21,6 +22,10 @@ def check_size(size: int) -> None:
         raise Unreadable(f"it is larger than {LARGEST_FILE // 2**20} MB")
 
 
+def is_image(name: str) -> bool:
+    return PurePath(name).suffix.lower() in IMAGES
+
+
 def kind_of(name: str, media_type: str = "", size: int = 0) -> str:
     """text, image, audio, or the format to convert from. Raises Unreadable without the file having to be fetched."""
     suffix = PurePath(name).suffix.lower()
@@ -29,6 +34,6 @@ def kind_of(name: str, media_type: str = "", size: int = 0) -> str:
         return "audio"
     if suffix in NOT_READ or media_type.startswith("video/"):
         raise Unreadable(f"hearth does not read {suffix or 'video'} files")
-    if suffix in IMAGES:
+    if is_image(name):
         return "image"
     return CONVERTED.get(suffix, "pdf" if media_type == "application/pdf" else "text")

@@ -1,6 +1,5 @@
 """Summaries of topics, and reflections. The id of each says what it covers, so it is made once."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
@@ -8,6 +7,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from sqlalchemy import text
 
 from hearth.agent.prompt import DATA_RULE, Allowance, Transcript
+from hearth.dreaming import topics
 from hearth.dreaming.work import Digest, Dream, Harvest
 from hearth.governance.policy import Scope
 from hearth.memory import memories, recall
@@ -18,7 +18,7 @@ from hearth.memory.tracing import Tracer
 from hearth.storage.database import Queries
 from hearth.vocabulary import Category
 
-LEAST_IN_A_TOPIC, LEAST_IN_A_DAY, LEAST_DAYS = 3, 10, 2
+LEAST_IN_A_DAY, LEAST_DAYS = 10, 2
 LOOKS_BACK = timedelta(days=62)
 RULES = f"""Write in the chat's language, and never an opinion of a person. In `sources` list the labels that it rests \
 on: 2 for [m2].
@@ -33,42 +33,15 @@ BUSY_DAYS = text(f"""
     GROUP BY day HAVING count(*) >= {LEAST_IN_A_DAY} ORDER BY day
 """)
 POSTED = text("SELECT 1 FROM entries WHERE sources @> ARRAY[CAST(:key AS bigint)] AND own AND starts_with(text, :lead)")
-EXISTING = text("SELECT external_id FROM entries WHERE channel_id = :channel AND external_id = ANY(:names)")
 
 
 async def summarise_a_topic(dream: Dream) -> Harvest | None:
     if dream.calls is None:
         return None
-    topics = defaultdict(list)
-    for one in await dream.known():
-        for tag in one.entry.tags if not one.memory.superseded else ():
-            topics[tag].append(one.entry)
-    names = {
-        memories.id_for(f"{topic} {[(one.id, one.revision) for one in members]}"): topic
-        for topic, members in sorted(topics.items())
-        if len(members) >= LEAST_IN_A_TOPIC
-    }
-    summaries = [
-        one
-        for one in await memories.listed(dream.database, dream.scope, category=Category.REFERENCE, archived=None)
-        if one.detail
-    ]
-    if stale := [one.entry.id for one in summaries if one.entry.id not in names]:
-        return Harvest("topic", retired=stale)
-    if (name := await _first_missing(dream, list(names))) is None:
-        return None
-    topic = names[name]
-    entry = Entry(
-        name,
-        HEARTH,
-        f"On {topic}:",
-        dream.now,
-        "memory",
-        title=Category.REFERENCE,
-        tags=(topic,),
-        detail={"topic": topic},
-    )
-    return await _digest(dream, "topic", TOPIC, entry, topics[topic][::-1], rests_on_all=True)
+    wanting, stale = await topics.unsummarised(dream.database, dream.scope)
+    if stale or not wanting:
+        return Harvest("topic", retired=[one.id for one in stale]) if stale else None
+    return await _digest(dream, "topic", TOPIC, wanting[0].lead(dream.now), wanting[0].members[::-1], rests_on_all=True)
 
 
 async def reflect(dream: Dream) -> Harvest | None:
@@ -81,7 +54,8 @@ async def reflect(dream: Dream) -> Harvest | None:
         for row in await dream.database.run(BUSY_DAYS, channel=dream.scope.channel_id, since=since, until=_start(today))
     ]
     windows = {_name(period, first): (period, first, last) for period, first, last in _windows(days, today)}
-    if (name := await _first_missing(dream, list(windows))) is None:
+    missing = await recall.never_stored(dream.database, dream.scope, windows)
+    if (name := next(filter(missing.__contains__, windows), None)) is None:
         return None
     period, first, last = windows[name]
     if period == "daily":
@@ -128,13 +102,6 @@ def _start(day: date) -> datetime:
     return datetime.combine(day, time(), UTC)
 
 
-async def _first_missing(dream: Dream, names: list[str]) -> str | None:
-    existing = {
-        row.external_id for row in await dream.database.run(EXISTING, channel=dream.scope.channel_id, names=names)
-    }
-    return next((name for name in names if name not in existing), None)
-
-
 async def _digest(
     dream: Dream, step: str, instructions: str, entry: Entry, material: list[Remembered], *, rests_on_all: bool
 ) -> Harvest:
@@ -148,13 +115,7 @@ async def _digest(
     shown = list(transcript.sources)
     cited = [one for label in digest.sources if (one := transcript.sources.get(label))] or shown
     sources = shown if rests_on_all else Tracer(shown).sources_of(said, cited)
-    link = (cited[0].thread, cited[0].id) if cited[0].kind == "message" else cited[0].origin
-    kept = replace(
-        entry,
-        text=f"{entry.text} {said}",
-        sources=tuple(one.key for one in sources),
-        origin=(link[0], str(link[1])) if link else None,
-    )
+    kept = memories.derived(replace(entry, text=f"{entry.text} {said}"), sources, cited[0])
     harvest = Harvest(step, [kept], rests_on=shown)
     harvest.counts[f"{step}s"] += 1
     return harvest

@@ -16,7 +16,7 @@ from hearth.errors import HearthError
 from hearth.events import Channel
 from hearth.governance.audit import HEARTH
 from hearth.governance.bundle import Governance
-from hearth.memory import memories, recall, store
+from hearth.memory import recall, store
 from hearth.memory.directory import Directory
 from hearth.settings import Settings
 from hearth.storage.database import DatabaseDown, Queries
@@ -103,12 +103,6 @@ class Dreamer:
             return False
         if not await progress.save(transaction, scope, owner, dream.progress):
             return False
-        await store.save(transaction, scope, prepared)
-        if harvest.dropped:
-            await store.delete(transaction, scope, harvest.dropped)
-        for name in harvest.retired:
-            await store.retire(transaction, scope, name)
+        await harvest.commit(transaction, scope, prepared)
         await progress.mark_read(transaction, harvest.read)
-        for origin, relation, target in harvest.links:
-            await memories.link(transaction, scope, origin, relation, target)
         return True

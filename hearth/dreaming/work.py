@@ -12,12 +12,12 @@ from hearth.agent.citations import CITATION, Labels
 from hearth.dreaming.progress import Progress
 from hearth.governance.meter import Meter
 from hearth.governance.policy import Scope
-from hearth.memory import memories
+from hearth.memory import memories, store
 from hearth.memory.recall import Remembered
 from hearth.memory.store import Entry
 from hearth.memory.terms import terms_of
 from hearth.settings import Settings
-from hearth.storage.database import Database
+from hearth.storage.database import Database, Queries
 from hearth.vocabulary import Relation
 
 if TYPE_CHECKING:
@@ -39,6 +39,16 @@ class Harvest:
     read: list[Remembered] = field(default_factory=list)
     rests_on: list[Remembered] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
+
+    async def commit(self, transaction: Queries, scope: Scope, prepared: str) -> None:
+        """Once it is certain that nothing that it rests on has changed."""
+        await store.save(transaction, scope, prepared)
+        if self.dropped:
+            await store.delete(transaction, scope, self.dropped)
+        for name in self.retired:
+            await store.retire(transaction, scope, name)
+        for origin, relation, target in self.links:
+            await memories.link(transaction, scope, origin, relation, target)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,9 @@ GRANTED = text("""
     SELECT subject, relation, object FROM tuples WHERE relation = ANY(:relations) ORDER BY relation, subject, object
 """)
 NAMES = text("""
-    SELECT id::text, CASE kind WHEN 'direct' THEN 'the direct message ' || external_id
+    SELECT id::text, CASE WHEN platform = 'console' THEN 'the console chat of ' || split_part(external_id, ':', -1)
+                     WHEN platform = 'project' THEN 'the project ' || name
+                     WHEN kind = 'direct' THEN 'the direct message ' || external_id
                      ELSE '#' || coalesce(name, external_id) END AS name, 'channel' AS kind
     FROM channels WHERE id = ANY(:numbers)
     UNION ALL SELECT id::text, 'the workspace ' || external_id, 'workspace' FROM workspaces WHERE id = ANY(:numbers)

@@ -81,6 +81,7 @@ class Charge:
     price: Price | None = None
     most_output: int = 0
     tokens: int = 0
+    output: int = 0  # of those
     cost: Decimal | None = None
     state: Literal["cut_off", "settled", "estimated"] = "cut_off"
     id: uuid.UUID = field(default_factory=uuid.uuid4)
@@ -89,7 +90,7 @@ class Charge:
         is_listed = self.price == self.tariff.dearest
         price = self.tariff.by_answerer.get(answerer, self.price) if is_listed else self.price
         self.tokens, self.cost = input_tokens + output_tokens, price and price.of(input_tokens, output_tokens)
-        self.state = "estimated" if estimated else "settled"
+        self.output, self.state = output_tokens, "estimated" if estimated else "settled"
 
 
 @dataclass

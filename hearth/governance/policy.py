@@ -10,6 +10,7 @@ from hearth.governance import tuples
 from hearth.governance.audit import is_operator
 from hearth.governance.fga import language
 from hearth.governance.fga.evaluator import Evaluator, Fact, Verdict, denial, links_in
+from hearth.governance.reasons import reason_for
 from hearth.settings import Settings, read_text
 from hearth.storage.database import Database
 
@@ -142,5 +143,5 @@ def _reading(scope: Scope, more: Iterable[int]) -> Scope:
 
 class Denied(HearthError):
     def __init__(self, verdict: Verdict) -> None:
-        super().__init__(f"Policy does not allow {verdict.question.relation} here.")
+        super().__init__(reason_for(verdict))
         self.verdict = verdict

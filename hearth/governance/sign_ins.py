@@ -30,6 +30,8 @@ TIE = text("""
     ON CONFLICT (issuer, subject) DO UPDATE SET person = :person, workspace_id = :workspace
 """)
 TIED = text("SELECT person, workspace_id FROM identities WHERE issuer = :issuer AND subject = :subject")
+IS_TIED = text("SELECT 1 FROM identities WHERE person = :person")
+UNTIE = text("DELETE FROM identities WHERE person = :person RETURNING 1")
 
 
 @dataclass(frozen=True)
@@ -87,3 +89,11 @@ async def tie(queries: Queries, issuer: str, subject: str, sign_in: SignIn) -> N
 
 async def tied(queries: Queries, issuer: str, subject: str) -> tuple[str, int] | None:
     return next(((row[0], row[1]) for row in await queries.run(TIED, issuer=issuer, subject=subject)), None)
+
+
+async def is_tied(queries: Queries, person_id: str) -> bool:
+    return bool(await queries.run(IS_TIED, person=person_id))
+
+
+async def untie(queries: Queries, person_id: str) -> bool:
+    return bool(await queries.run(UNTIE, person=person_id))

@@ -25,6 +25,7 @@ CONDITIONS = {
     "actions": "action = ANY(:actions)",
     "verdict": "verdict = :verdict",
     "workspace": "workspace = :workspace",
+    "outcomes": """detail ~ ('"outcome": "(' || :outcomes || ')"')""",
     "number": "id = :number",
     "before": "(at, id) < ((SELECT at FROM audit WHERE id = :before), :before)",
     "after": "(at, id) > ((SELECT at FROM audit WHERE id = :after), :after)",
@@ -55,6 +56,7 @@ class Filter:
     verdict: str | None = None
     workspace: str | None = None
     number: int | None = None
+    outcomes: str | None = None  # with | between them
     exactly: bool = False  # that action, and none under it
 
 

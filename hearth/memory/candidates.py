@@ -119,6 +119,14 @@ CANDIDATES_BEFORE = text(
         earlier_entry="AND (m.sent_at, m.id) < (:before, :asking)",
     )
 )
+_DURING = "sent_at >= :since AND sent_at < :until"
+CANDIDATES_DURING = text(
+    _CANDIDATES.substitute(
+        earlier=f"AND {_DURING}",
+        not_later=f"AND (entry_id IN (SELECT id FROM entries WHERE channel_id = :channel AND {_DURING})) IS TRUE",
+        earlier_entry=f"AND {_DURING}",
+    )
+)
 # `terms` has each channel's hashes of the query's words in turn.
 LIKELIEST = text(f"""
     WITH postings AS MATERIALIZED (
@@ -179,8 +187,11 @@ async def _in_channel(
 ) -> Candidates:
     words = terms.hashed(channel_id, query.words)
     spellings = {word: query.spellings[word] for word in query.words if word in query.spellings}
+    since, until = query.during or (None, None)
     rows = await queries.run(
-        CANDIDATES_BEFORE if query.before else CANDIDATES,
+        CANDIDATES_BEFORE if query.before else CANDIDATES_DURING if query.during else CANDIDATES,
+        since=since,
+        until=until,
         before=query.before,
         channel=channel_id,
         terms=[*words, *terms.hashed(channel_id, [*query.speaker_terms, *query.date_terms])],

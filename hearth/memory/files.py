@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from sqlalchemy import text
 
@@ -36,6 +36,11 @@ STATE = text("""
     SELECT done, problem FROM files JOIN entries m ON m.id = entry_id
     WHERE entry_id = :key AND file_id = :file AND m.channel_id = :channel
 """)
+IN_CHANNEL = text(f"""
+    SELECT {ENTRY_COLUMNS}, m.edited_at, file_id, done, problem
+    FROM entries m JOIN people p ON p.id = m.author_id JOIN files ON entry_id = m.id
+    WHERE m.channel_id = :channel AND m.files <> '[]' ORDER BY m.id, file_id
+""")
 FINISH = text("UPDATE files SET done = true, problem = :problem WHERE entry_id = :key AND file_id = :file")
 PUT_OFF = text(
     "UPDATE files SET not_before = now() + CAST(:wait AS interval) WHERE entry_id = :key AND file_id = :file"
@@ -59,6 +64,17 @@ async def take_next(queries: Queries, platform: str) -> tuple[Channel, Remembere
 async def shared_in(queries: Queries, platform: str, file_id: str) -> list[tuple[str, str]]:
     """The ids of each channel and message that has it."""
     return [(row.channel, row.message) for row in await queries.run(SHARED_IN, platform=platform, file=file_id)]
+
+
+async def in_channel(
+    queries: Queries, scope: Scope
+) -> list[tuple[Remembered, File, datetime | None, bool, str | None]]:
+    """Oldest first: each with what holds it, when that was last edited, and its `state`."""
+    rows = [(remembered_from(row), row) for row in await queries.run(IN_CHANNEL, channel=scope.channel_id)]
+    return [
+        (holder, next(file for file in holder.files if file.id == row.file_id), row.edited_at, row.done, row.problem)
+        for holder, row in rows
+    ]
 
 
 async def state(queries: Queries, scope: Scope, message: Remembered, file: File) -> tuple[bool, str | None]:

@@ -4,6 +4,7 @@ import asyncio
 import json
 import time
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 
 import structlog
@@ -22,17 +23,19 @@ log = structlog.get_logger()
 TAKE_CHARGE = text(f"UPDATE embedder SET owner = :owner WHERE owner IS NULL OR {OWNER_IS_GONE} RETURNING model")
 SET_MODEL = text("UPDATE embedder SET model = :model WHERE owner = :owner")
 DROP_VECTORS = text("UPDATE embeddings SET vector = NULL, signs = NULL WHERE signs IS NOT NULL")
-WAITING = text("""
+TEXTS = """
     SELECT e.id, concat_ws(': ', coalesce(m.title, p.name), m.text) AS text, e.channel_id,
            (SELECT workspace_id FROM channels WHERE id = e.channel_id)
-    FROM embeddings e JOIN entries m ON m.id = e.entry_id JOIN people p ON p.id = m.author_id
-    WHERE e.signs IS NULL AND e.channel_id <> ALL(:resting) ORDER BY e.id DESC LIMIT 64
-""")
+    FROM embeddings e JOIN entries m ON m.id = e.entry_id JOIN people p ON p.id = m.author_id WHERE e.signs IS NULL
+"""
+WAITING = text(f"{TEXTS} AND e.channel_id <> ALL(:resting) ORDER BY e.id DESC LIMIT 64")
+OF_ENTRY = text(f"{TEXTS} AND e.entry_id = :key AND (SELECT model FROM embedder) = :model")
 FILL = text("""
     UPDATE embeddings e
     SET vector = CAST(given.vector AS halfvec), signs = binary_quantize(CAST(given.vector AS halfvec))
     FROM unnest(CAST(:ids AS bigint[]), CAST(:vectors AS text[])) AS given (id, vector)
-    WHERE e.id = given.id AND e.id = ANY(:ids) AND EXISTS (SELECT FROM embedder WHERE owner = :owner FOR SHARE)
+    WHERE e.id = given.id AND e.id = ANY(:ids)
+      AND EXISTS (SELECT FROM embedder WHERE model = :model AND coalesce(owner = :owner, true) FOR SHARE)
 """)
 PROGRESS = text("""
     SELECT model, owner, (SELECT count(*) FROM embeddings WHERE signs IS NOT NULL),
@@ -99,13 +102,10 @@ async def _catch_up(database: Database, embedder: Embedder, owner: int) -> None:
         vectors: dict[int, str] = {}
         for scope, batch in texts.items():
             try:
-                embedded = await embedder.entries(list(batch.values()), scope)
-                vectors |= {
-                    key: json.dumps([round(x, 5) for x in one]) for key, one in zip(batch, embedded, strict=True)
-                }
+                vectors |= await _vectors(embedder, batch, scope)
             except BudgetSpent as error:
                 spent[scope.channel_id] = error
-        await database.run(FILL, ids=list(vectors), vectors=list(vectors.values()), owner=owner)
+        await database.run(FILL, ids=list(vectors), vectors=list(vectors.values()), model=embedder.name, owner=owner)
         done += len(vectors)
         if time.monotonic() - reported > REPORT_EVERY:
             reported, state = time.monotonic(), await progress(database)
@@ -113,6 +113,20 @@ async def _catch_up(database: Database, embedder: Embedder, owner: int) -> None:
     await tidy(database, after=done)
     if spent:
         raise spent.popitem()[1]
+
+
+async def embed_now(database: Database, embedder: Embedder, scope: policy.Scope, key: int) -> None:
+    """So that the very next search finds it by meaning. If it cannot be done, it waits its turn."""
+    if texts := {row.id: row.text for row in await database.run(OF_ENTRY, key=key, model=embedder.name)}:
+        with suppress(HearthError):
+            await embedder.load()
+            vectors = await _vectors(embedder, texts, scope)
+            await database.run(FILL, ids=list(vectors), vectors=list(vectors.values()), model=embedder.name, owner=None)
+
+
+async def _vectors(embedder: Embedder, texts: dict[int, str], scope: policy.Scope) -> dict[int, str]:
+    embedded = await embedder.entries(list(texts.values()), scope)
+    return {key: json.dumps([round(x, 5) for x in one]) for key, one in zip(texts, embedded, strict=True)}
 
 
 async def tidy(database: Database, after: int) -> None:

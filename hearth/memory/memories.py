@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlalchemy import text
 
@@ -18,7 +18,7 @@ LONGEST_MEMORY = 4000  # characters
 
 LIST = text(f"""
     SELECT {ENTRY_COLUMNS},
-           ARRAY(SELECT external_id FROM entries WHERE id = ANY(m.sources)) AS sources,
+           ARRAY(SELECT external_id FROM entries WHERE id = ANY(m.sources) AND kind <> 'report') AS sources,
            ARRAY(SELECT ARRAY[relation, (SELECT external_id FROM entries WHERE id = to_id)]
                  FROM links WHERE from_id = m.id ORDER BY 1) AS links,
            EXISTS (SELECT FROM links WHERE to_id = m.id AND relation = 'supersedes') AS superseded,
@@ -40,6 +40,16 @@ UNLINK = text("""
     DELETE FROM links USING entries a, entries b
     WHERE (from_id, to_id) = (a.id, b.id) AND a.channel_id = :channel AND a.external_id = :origin
       AND b.channel_id = :channel AND b.external_id = :target
+""")
+# An empty entry of its earlier author's becomes a source, so that it still goes when they are forgotten.
+HAND_OVER = text("""
+    WITH trace AS (
+        INSERT INTO entries (channel_id, external_id, kind, author_id, sent_at)
+        SELECT channel_id, 'report-' || gen_random_uuid(), 'report', author_id, sent_at FROM entries WHERE id = :key
+        RETURNING id
+    ) UPDATE entries SET author_id = (SELECT id FROM people WHERE external_id = :person),
+        sources = sources || (TABLE trace)
+    WHERE id = :key
 """)
 SUCCESSORS = text(f"""
     WITH RECURSIVE newer (old, new) AS (
@@ -73,6 +83,12 @@ class Memory:
 
 def id_for(seed: str) -> str:
     return f"mem-{hashlib.sha256(seed.encode()).hexdigest()[:12]}"
+
+
+def derived(entry: Entry, sources: Iterable[Remembered], shown_by: Remembered) -> Entry:
+    """It goes with its sources, and a citation of it links to where `shown_by` was said."""
+    link = (shown_by.thread, shown_by.id) if shown_by.kind == "message" else shown_by.origin
+    return replace(entry, sources=tuple(one.key for one in sources), origin=(link[0], str(link[1])) if link else None)
 
 
 def tags_in(statement: str) -> tuple[str, ...]:
@@ -111,6 +127,10 @@ async def link(queries: Queries, scope: Scope, origin: str, relation: Relation, 
 
 async def unlink(queries: Queries, scope: Scope, origin: str, target: str) -> None:
     await queries.run(UNLINK, channel=scope.channel_id, origin=origin, target=target)
+
+
+async def hand_over(transaction: Queries, memory: Remembered, person_id: str) -> None:
+    await transaction.run(HAND_OVER, key=memory.key, person=person_id)
 
 
 async def current_versions(queries: Queries, scope: Scope, entries: list[Remembered]) -> dict[int, Remembered]:

@@ -24,6 +24,7 @@ class Query:
     periods: list[Period]
     asks_when: bool
     before: datetime | None = None  # nothing later is to be found
+    during: tuple[datetime, datetime] | None = None  # nor anything outside this
 
     @property
     def is_brief(self) -> bool:

@@ -1,6 +1,6 @@
 """Reads entries by their place and time."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -49,7 +49,7 @@ VERSIONS = text("""
     SELECT external_id, id, edited_at FROM entries
     WHERE channel_id = :channel AND external_id = ANY(:ids) AND NOT deleted
 """)
-HAS = text("SELECT 1 FROM entries WHERE channel_id = :channel AND external_id = :id")
+STORED = text("SELECT external_id FROM entries WHERE channel_id = :channel AND external_id = ANY(:ids)")
 TALK = text(f"""
     {ENTRIES} WHERE m.channel_id = :channel AND m.kind = 'message' AND m.terms IS NOT NULL AND m.sent_at >= :since
       AND m.sent_at < :until AND (CAST(:thread AS text) IS NULL OR :thread IN (m.thread, m.external_id))
@@ -147,7 +147,11 @@ async def versions(queries: Queries, scope: Scope, ids: Iterable[str]) -> dict[s
 
 async def has(queries: Queries, scope: Scope, entry_id: str) -> bool:
     """Whether it is stored, or has been erased."""
-    return bool(await queries.run(HAS, channel=scope.channel_id, id=entry_id))
+    return not await never_stored(queries, scope, [entry_id])
+
+
+async def never_stored(queries: Queries, scope: Scope, ids: Collection[str]) -> set[str]:
+    return set(ids) - {row.external_id for row in await queries.run(STORED, channel=scope.channel_id, ids=list(ids))}
 
 
 async def talk(

@@ -110,16 +110,17 @@ class Search:
         limit: int = 10,
         asking: int = 0,
         before: datetime | None = None,
+        during: tuple[datetime, datetime] | None = None,
         explain: bool = False,
     ) -> list[Hit]:
         """Best first. `asking` is the key of an entry that must not find itself. `explain` adds the dropped ones."""
         limit, ranked = min(limit, MOST_HITS), list[_Candidate]()
-        if signals := await self.signals(scope, query, asking=asking, limit=limit, before=before):
+        if signals := await self.signals(scope, query, asking=asking, limit=limit, before=before, during=during):
             scores = (self._rankers or ranker.shipped())[ranker.mode_of(signals.columns)].score(signals.columns)
             ranked += [_Candidate(signals, place, score) for place, score in enumerate(np.round(scores, 4).tolist())]
         ranked.sort(key=_Candidate.standing, reverse=True)
         hits = [candidate.hit(explained=explain) for candidate in _choose(ranked, limit)]
-        hits = (await self._current_first(scope, hits, before))[:limit]
+        hits = (await self._current_first(scope, hits, during[1] if during else before))[:limit]
         shown = {hit.entry.key for hit in hits}
         dropped = [c for c in ranked if c.row.key not in shown] if explain else []
         return hits + [
@@ -127,10 +128,17 @@ class Search:
         ]
 
     async def signals(
-        self, scope: Scope, text: str, *, asking: int = 0, limit: int = 10, before: datetime | None = None
+        self,
+        scope: Scope,
+        text: str,
+        *,
+        asking: int = 0,
+        limit: int = 10,
+        before: datetime | None = None,
+        during: tuple[datetime, datetime] | None = None,
     ) -> Signals | None:
         """None if there are no candidates."""
-        query = replace(read_query(text, (before or datetime.now(UTC)).date()), before=before)
+        query = replace(read_query(text, (before or datetime.now(UTC)).date()), before=before, during=during)
         vector = await self._embedder.query(query.text, scope) if query.text.strip() else None
         found = await candidates.fetch(self._database, scope, query, vector, asking, limit)
         return measure(query, found) if found.rows else None

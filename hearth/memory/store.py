@@ -146,7 +146,12 @@ async def retire(transaction: Queries, scope: Scope, name: str) -> None:
     """Delete a derived entry that is merely out of date, and may be made again. What rested on it stays."""
     await transaction.run(BYPASS, channel=scope.channel_id, id=name)
     await delete(transaction, scope, [name])
-    await transaction.run(FREE_ID, channel=scope.channel_id, id=name)
+    await free_id(transaction, scope, name)
+
+
+async def free_id(queries: Queries, scope: Scope, name: str) -> None:
+    """Of an entry that has been deleted, so that its tombstone no longer keeps another out."""
+    await queries.run(FREE_ID, channel=scope.channel_id, id=name)
 
 
 async def delete_place(queries: Queries, scope: Scope, thread: str | None) -> None:

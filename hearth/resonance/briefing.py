@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import zip_longest
 
+from sqlalchemy import text
+
 from hearth.agent.prompt import BYTES_PER_TOKEN
 from hearth.governance.policy import Scope
 from hearth.memory import axes, vitality
@@ -21,6 +23,13 @@ SECTIONS = {"loop": "Open loops", "tension": "Tensions", "inquiry": "Inquiries"}
 HAS_BRIEFING = f"""(
     EXISTS (SELECT FROM entries WHERE channel_id = :channel AND kind = 'session' AND NOT deleted)
     OR EXISTS (SELECT FROM entries m WHERE channel_id = :channel AND {matters.IS_LIVE}))"""
+COUNTS = text(f"""
+    SELECT (SELECT count(*) FROM entries WHERE channel_id = :channel AND kind = 'session' AND NOT deleted) AS sessions,
+           count(*) FILTER (WHERE kind = 'inquiry') AS open_threads,
+           count(*) FILTER (WHERE kind = 'tension') AS open_tensions,
+           count(*) FILTER (WHERE kind = 'loop') AS open_loops
+    FROM entries m WHERE channel_id = :channel AND {matters.IS_LIVE}
+""")
 
 
 @dataclass(frozen=True)
@@ -68,6 +77,10 @@ async def briefing(queries: Queries, scope: Scope, now: datetime, tokens: int = 
                 taken[title].append(line)
                 room -= cost
     return Briefing({title: lines for title, lines in taken.items() if lines})
+
+
+async def counts(queries: Queries, scope: Scope) -> dict[str, int | None]:
+    return (await queries.run(COUNTS, channel=scope.channel_id))[0]._asdict()
 
 
 def line_of(matter: matters.Matter, longest: int = 300) -> Line:

@@ -24,7 +24,8 @@ STATUSES: dict[str, tuple[str, ...]] = {
     "loop": ("open", "done", "escalated", "superseded"),
 }
 IS_MATTER = "m.kind IN ('inquiry', 'tension', 'loop')"
-IS_LIVE = f"{IS_MATTER} AND m.title IN ('open', 'evolving', 'escalated')"
+LIVE = ("open", "evolving", "escalated")
+IS_LIVE = f"{IS_MATTER} AND m.title IN {LIVE}"
 LONGEST = 1000  # characters
 
 ROWS = f"SELECT {ENTRY_COLUMNS}, m.detail FROM entries m JOIN people p ON p.id = m.author_id"
@@ -40,10 +41,20 @@ EVERY = text(f"""
     {ROWS} WHERE m.channel_id = :channel AND m.kind = ANY(:kinds) AND NOT m.deleted
     ORDER BY m.sent_at, m.id LIMIT :limit
 """)
+PAGE = text(f"""
+    {ROWS} WHERE m.channel_id = ANY(:channels) AND {IS_MATTER} AND NOT m.deleted AND m.kind = :kind
+      AND m.title = ANY(:statuses)
+      AND (CAST(:target AS text) IS NULL OR lower(m.detail ->> 'target') = lower(:target))
+      AND (m.sent_at, m.id) > (coalesce(
+        (SELECT sent_at FROM entries WHERE id = :after AND channel_id + 0 = ANY(:channels)), '-infinity'), :after)
+    ORDER BY m.sent_at, m.id LIMIT :limit
+""")
 BY_NAME = text(f"{ROWS} WHERE m.channel_id = :channel AND m.external_id = :name AND {IS_MATTER} AND NOT m.deleted")
 REMARKS = text(f"""
-    SELECT remark.* FROM unnest(CAST(:names AS text[])) AS matter, LATERAL (
-        {ROWS} WHERE m.channel_id = :channel AND coalesce(m.thread, '') = matter AND m.kind = 'remark' AND NOT m.deleted
+    SELECT remark.* FROM unnest(CAST(:channels AS bigint[]), CAST(:names AS text[])) AS matter (channel, name),
+    LATERAL (
+        {ROWS} WHERE m.channel_id = matter.channel AND coalesce(m.thread, '') = matter.name AND m.kind = 'remark'
+          AND NOT m.deleted
         ORDER BY m.sent_at DESC, m.id DESC LIMIT :limit) remark
     ORDER BY sent_at, key
 """)
@@ -121,21 +132,33 @@ async def listed(
     """Oldest first. `which` says which live ones to take if a kind has too many, or that ended ones count too."""
     statement = {"oldest": OLDEST_LIVE, "newest": NEWEST_LIVE, "every": EVERY}[which]
     return await _with_remarks(
-        queries, scope, await queries.run(statement, channel=scope.channel_id, kinds=list(kinds), limit=limit), remarks
+        queries, await queries.run(statement, channel=scope.channel_id, kinds=list(kinds), limit=limit), remarks
     )
 
 
 async def get(queries: Queries, scope: Scope, name: str) -> Matter | None:
     rows = await queries.run(BY_NAME, channel=scope.channel_id, name=name.strip().lower())
-    return next(iter(await _with_remarks(queries, scope, rows, 1000)), None)
+    return next(iter(await _with_remarks(queries, rows, 1000)), None)
 
 
-async def _with_remarks(
-    queries: Queries, scope: Scope, rows: Sequence[Row[*tuple[Any, ...]]], most: int
+async def page(
+    queries: Queries, scope: Scope, kind: Kind, status: str | None, target: str | None, limit: int, after: int | None
 ) -> list[Matter]:
-    found = {row.id: Matter(remembered_from(row), row.detail or {}, []) for row in rows}
-    for row in await queries.run(REMARKS, channel=scope.channel_id, names=list(found), limit=most) if found else []:
-        found[row.thread].remarks.append((remembered_from(row), row.detail or {}))
+    """Oldest first, in all that the scope reads. With no status, the live ones; with "all", every one."""
+    if status not in (None, "all", *STATUSES[kind]):
+        raise HearthError(f"That is no status of a {kind}.", f"They are {', '.join(STATUSES[kind])}.")
+    statuses = LIVE if status is None else STATUSES[kind] if status == "all" else [status]
+    wanted = {"kind": kind, "statuses": list(statuses), "target": target, "after": after or 0}
+    return await _with_remarks(
+        queries, await queries.run(PAGE, channels=list(scope.readable), **wanted, limit=limit), 20
+    )
+
+
+async def _with_remarks(queries: Queries, rows: Sequence[Row[*tuple[Any, ...]]], most: int) -> list[Matter]:
+    found = {(row.channel_id, row.id): Matter(remembered_from(row), row.detail or {}, []) for row in rows}
+    channels, names = [row.channel_id for row in rows], [row.id for row in rows]
+    for row in await queries.run(REMARKS, channels=channels, names=names, limit=most) if found and most else []:
+        found[row.channel_id, row.thread].remarks.append((remembered_from(row), row.detail or {}))
     return list(found.values())
 
 

@@ -18,6 +18,7 @@ from hearth.storage.database import Queries
 
 WORTH_A_CALL = 2  # turns
 STRAND = "hearth:sessions"
+VISITING = "agent:"  # begins what stands for the thread of another agent's session
 
 OPEN_COLUMNS = "channel_id, thread, name, began_at, turns, memories, attempts"
 START = text(f"""
@@ -28,6 +29,12 @@ START = text(f"""
     RETURNING {OPEN_COLUMNS}
 """)
 GET_OPEN = text(f"SELECT {OPEN_COLUMNS} FROM open_sessions WHERE channel_id = :channel AND thread = :thread")
+NAMED = f"channel_id = :channel AND name = :name AND starts_with(thread, '{VISITING}')"
+GET_VISITING = text(f"SELECT {OPEN_COLUMNS} FROM open_sessions WHERE {NAMED} FOR UPDATE")
+NOTE_MEMORY = text(
+    f"UPDATE open_sessions SET memories = array_remove(memories, :key) || CAST(:key AS bigint) WHERE {NAMED}"
+)
+HELD_SCORES = text(f"SELECT scores FROM open_sessions WHERE {NAMED}")
 # Taking one puts it off for others, which also spaces out tries while the model is down or a budget spent.
 TAKE_DUE = text(f"""
     UPDATE open_sessions
@@ -60,11 +67,15 @@ BY_NAME = text(f"{CLOSED} AND m.external_id = :name AND m.kind = 'session' AND N
 KEEPS = "SELECT keeps_resonance AND kind <> 'direct' FROM channels WHERE id = :channel"
 KEEPS_RESONANCE, KEEPS_LOCKED = text(KEEPS), text(f"{KEEPS} FOR SHARE")
 SET_KEEPS = text("UPDATE channels SET keeps_resonance = :keeps WHERE id = :channel")
-SCORE = text("""
+SCORE = text(f"""
+    WITH held AS (UPDATE open_sessions SET scores = CAST(:scores AS real[]) WHERE {NAMED})
     UPDATE entries SET resonance = CAST(CAST(:scores AS real[]) AS vector)
     WHERE channel_id = :channel AND external_id = :name AND kind = 'session' AND NOT deleted
 """)
-UNSCORE = text("UPDATE entries SET resonance = NULL WHERE channel_id = :channel AND resonance IS NOT NULL RETURNING 1")
+UNSCORE = text("""
+    WITH held AS (UPDATE open_sessions SET scores = NULL WHERE channel_id = :channel)
+    UPDATE entries SET resonance = NULL WHERE channel_id = :channel AND resonance IS NOT NULL RETURNING 1
+""")
 
 
 @dataclass(frozen=True)
@@ -124,6 +135,20 @@ async def start(
 
 async def open_in(queries: Queries, scope: Scope, thread: str) -> Open | None:
     return next((Open(*row) for row in await queries.run(GET_OPEN, channel=scope.channel_id, thread=thread)), None)
+
+
+async def visiting(queries: Queries, scope: Scope, name: str) -> Open | None:
+    return next((Open(*row) for row in await queries.run(GET_VISITING, channel=scope.channel_id, name=name)), None)
+
+
+async def note_memory(queries: Queries, scope: Scope, name: str, memory: Remembered) -> None:
+    await queries.run(NOTE_MEMORY, channel=scope.channel_id, name=name, key=memory.key)
+
+
+async def held_scores(queries: Queries, session: Open) -> Scores | None:
+    """Those that it was given while it was open."""
+    [[scores]] = await queries.run(HELD_SCORES, channel=session.channel_id, name=session.name)
+    return tuple(scores) if scores else None
 
 
 async def take_due(queries: Queries, now: datetime) -> Open | None:

@@ -43,20 +43,33 @@ PAGE = text("""
             FROM links JOIN entries target ON target.id = to_id WHERE from_id = m.id) AS links
     FROM entries m LEFT JOIN people p ON p.id = m.author_id WHERE m.id = ANY(:keys) ORDER BY m.id
 """)
-KEYS = text("SELECT ARRAY(SELECT id FROM entries WHERE channel_id = :channel ORDER BY id + 0)")
+KEYS = text("""
+    SELECT ARRAY(SELECT id FROM entries WHERE channel_id = :channel AND id + 0 > :after ORDER BY id + 0 LIMIT :limit)
+""")
 RETENTION = text("SELECT extract(day FROM retention)::int FROM channels WHERE id = :channel")
 
 
 async def lines_of(database: Database, channel: Channel, scope: Scope) -> AsyncIterator[Line]:
+    keys = await keys_of(database, scope)  # all at once, so that a slow reader holds no connection
+    for start in range(0, len(keys), BATCH):
+        for line in await lines_at(database, channel, scope, keys[start : start + BATCH]):
+            yield line
+
+
+async def keys_of(database: Database, scope: Scope, after: int = 0, limit: int | None = None) -> list[int]:
+    return list((await database.run(KEYS, channel=scope.channel_id, after=after, limit=limit))[0][0])
+
+
+async def lines_at(database: Database, channel: Channel, scope: Scope, keys: list[int]) -> list[Line]:
     [[days]] = await database.run(RETENTION, channel=scope.channel_id)
     about: Line = {"platform": channel.platform, "workspace": channel.workspace, "channel_name": channel.name}
     about |= {"channel_kind": channel.kind, "threaded": channel.threaded, "retention_days": days}
-    [[keys]] = await database.run(KEYS, channel=scope.channel_id)  # so that a slow reader holds no connection
-    for start in range(0, len(keys), BATCH):
-        for row in await database.run(PAGE, channel=scope.channel_id, keys=keys[start : start + BATCH]):
-            if (line := _line(row)) is not None:
-                extras = {name: value for name, value in {**line, **about}.items() if value}
-                yield {"channel": channel.id, "id": row.external_id, "user": "", "ts": "", "text": ""} | extras
+    return [
+        {"channel": channel.id, "id": row.external_id, "user": "", "ts": "", "text": ""}
+        | {name: value for name, value in {**line, **about}.items() if value}
+        for row in await database.run(PAGE, channel=scope.channel_id, keys=keys)
+        if (line := _line(row)) is not None
+    ]
 
 
 def _line(row: Any) -> Line | None:

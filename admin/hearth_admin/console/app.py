@@ -11,7 +11,6 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hearth.errors import HearthError
-from hearth.governance import sign_ins
 from hearth_admin.console import door
 from hearth_admin.console.pages import (
     access,
@@ -27,8 +26,9 @@ from hearth_admin.console.pages import (
     tasks,
     transfer,
 )
-from hearth_admin.console.visit import Visit, cookie_name
+from hearth_admin.console.visit import Visit
 from hearth_admin.console.work import Works
+from hearth_admin.cookies import secret_of, signed_in
 from hearth_admin.failures import Failure, Stranger, failure_of
 from hearth_admin.site import Site
 
@@ -45,13 +45,13 @@ async def create_app(site: Site) -> ASGIApp:
         if scope["path"] in door.PATHS:
             return await RequestBodyLimitMiddleware(entrance, LARGEST_FORM)(scope, receive, send)
         try:
-            secret = request.cookies.get(cookie_name(site), "")
-            if not secret or (sign_in := await sign_ins.find(site.governance.database, secret)) is None:
+            if (sign_in := await signed_in(site, request)) is None:
                 raise Stranger("")
-            caller = await site.reception.caller(sign_in.person_id, sign_in.workspace_id, via="console")
+            afresh = request.method != "GET" or scope["path"].endswith("/export")  # as chat's commands do
+            caller = await site.reception.caller(sign_in.person_id, sign_in.workspace_id, afresh=afresh, via="console")
         except HearthError as error:
             return await door.turned_away(site, request, failure_of(error))(scope, receive, send)
-        scope["visit"] = Visit(site, works, request, caller, sign_in, secret)
+        scope["visit"] = Visit(site, works, request, caller, sign_in, secret_of(site, request))
         largest = transfer.largest_upload(caller) if scope["path"] == transfer.IMPORT else LARGEST_FORM
         return await RequestBodyLimitMiddleware(inside, largest)(scope, receive, send)
 
@@ -74,13 +74,14 @@ def _pages() -> FastAPI:
     app.mount("/static", _Assets(directory=Path(__file__).with_name("static")))
 
     async def failed(request: Request, error: Exception) -> Response:
+        visit: Visit = request.scope["visit"]
         if isinstance(error, HTTPException):
             said = {404: "There is no such page.", 413: "That is larger than the console takes."}
             failure = Failure(error.status_code, "http", said.get(error.status_code, error.detail))
         else:
             assert isinstance(error, HearthError)
+            await visit.caller.note_refusal(error)
             failure = failure_of(error)
-        visit: Visit = request.scope["visit"]
         if failure.status == 503:  # a page would need what is down
             return door.turned_away(visit.site, request, failure)
         return await visit.page("failure", failure.status, failure=failure)

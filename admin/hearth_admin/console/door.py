@@ -15,10 +15,10 @@ from hearth.actions.caller import Caller
 from hearth.errors import HearthError
 from hearth.governance import sign_ins
 from hearth_admin.console.templating import TEMPLATES
-from hearth_admin.console.visit import cookie_name, set_cookie
+from hearth_admin.cookies import set_cookie, signed_in
 from hearth_admin.failures import Failure, Stranger, failure_of
 from hearth_admin.site import Site
-from hearth_admin.throttle import Throttle
+from hearth_admin.throttle import Throttle, TooOften
 
 PATHS = ("/login", "/login/oidc", "/login/oidc/callback")
 MOST_FAILURES = 10  # a minute, from one address
@@ -28,21 +28,20 @@ SPENT = "That link has been used, or has expired."
 async def create_app(site: Site) -> FastAPI:
     app, failures, database = FastAPI(openapi_url=None), Throttle("failed sign-ins"), site.governance.database
 
-    def address(request: Request) -> str:
-        return request.client.host if request.client else ""
-
     async def refuse(request: Request, error: Exception) -> Response:
         assert isinstance(error, HearthError)
         if isinstance(error, Stranger) and error.cause:
-            failures.count(address(request))
+            try:  # a good link always works, or one client behind a proxy could keep everyone out
+                failures.admit(request.client and request.client.host, MOST_FAILURES)
+            except TooOften as refusal:
+                error = refusal
         return turned_away(site, request, failure_of(error))
 
     @app.get("/login")
     async def open_link(request: Request, code: str = "") -> Response:
         if not code:
             raise Stranger("")
-        failures.check(address(request), MOST_FAILURES)
-        current = await sign_ins.find(database, request.cookies.get(cookie_name(site), ""))
+        current = await signed_in(site, request)
         link = await sign_ins.find(database, code, is_link=True)
         if link is None and current:  # their own link, opened a second time
             return RedirectResponse("/", 303)
@@ -57,7 +56,7 @@ async def create_app(site: Site) -> FastAPI:
 
     if site.settings.oidc_issuer:
         oidc = await asyncio.to_thread(importlib.import_module, "hearth_admin.console.oidc")
-        oidc.add_to(app, site, lambda request: failures.check(address(request), MOST_FAILURES))
+        oidc.add_to(app, site)
     app.add_exception_handler(HearthError, refuse)
     for status in (404, 405):
         app.add_exception_handler(status, lambda request, _: turned_away(site, request, failure_of(Stranger(""))))

@@ -1,7 +1,6 @@
 """Signing in with a company account. It says who someone is; what they may see still comes from chat."""
 
 import hmac
-from collections.abc import Callable
 from typing import Any
 
 import httpx2
@@ -19,7 +18,8 @@ from hearth.governance import sign_ins
 from hearth.governance.audit import OPERATOR
 from hearth.memory.text import storable
 from hearth_admin.console.door import admit
-from hearth_admin.console.visit import cookie_name, csrf_for, tell
+from hearth_admin.console.visit import csrf_for, tell
+from hearth_admin.cookies import cookie_name, secret_of, signed_in
 from hearth_admin.failures import Stranger
 from hearth_admin.site import Site
 
@@ -32,8 +32,8 @@ UNTIED = (
 )
 
 
-def add_to(app: FastAPI, site: Site, check_rate: Callable[[Request], None]) -> None:
-    settings, database, issuer = site.settings, site.governance.database, site.settings.oidc_issuer or ""
+def add_to(app: FastAPI, site: Site) -> None:
+    settings, issuer = site.settings, site.settings.oidc_issuer or ""
     assert settings.oidc_client_secret
     provider: Any = OAuth().register(
         "company",
@@ -52,10 +52,9 @@ def add_to(app: FastAPI, site: Site, check_rate: Callable[[Request], None]) -> N
 
     @app.get("/login/oidc")
     async def begin(request: Request, tie: str = "") -> Response:
-        check_rate(request)
-        secret = request.cookies.get(cookie_name(site), "")
+        secret = secret_of(site, request)
         is_meant = tie and hmac.compare_digest(tie.encode(errors="replace"), csrf_for(secret).encode())
-        current = await sign_ins.find(database, secret) if is_meant else None
+        current = await signed_in(site, request) if is_meant else None
         request.session["tie"] = current and current.workspace_id and current.id
         try:
             asking = {"prompt": "login"} if current else {}  # so that they see which account they are tying
@@ -68,14 +67,13 @@ def add_to(app: FastAPI, site: Site, check_rate: Callable[[Request], None]) -> N
 
     @app.get("/login/oidc/callback")
     async def finish(request: Request) -> Response:
-        check_rate(request)
         try:
             claims = (await provider.authorize_access_token(request))["userinfo"]
         except FAULTS as error:
             log.warning("oidc.failed", error=error)
             raise Stranger("The company's sign-in did not succeed. Try again.") from error
         subject, tying = storable(str(claims["sub"])), request.session.pop("tie", None)
-        current = await sign_ins.find(database, request.cookies.get(cookie_name(site), ""))
+        current = await signed_in(site, request)
         if current and current.id == tying:
             caller = await site.reception.caller(current.person_id, current.workspace_id, via="console")
             await signing_in.tie(caller, current, issuer, subject)

@@ -26,7 +26,8 @@ _ANSWERS = MarkdownIt("js-default", {"html": False, "breaks": True}).disable(["i
 
 def label(channel: Channel) -> str:
     if channel.kind == "direct":
-        return "Console chat" if channel.platform == CONSOLE else f"Direct message {channel.id}"
+        whose = channel.id.rpartition(":")[2]
+        return f"Console chat ({whose})" if channel.platform == CONSOLE else f"Direct message {channel.id}"
     return channel.title if channel.platform == PROJECT else f"#{channel.title}"
 
 
@@ -59,17 +60,14 @@ def link_to(path: str, channel: Channel | None = None, **query: object) -> str:
     return f"{path}?{urlencode({name: value for name, value in given.items() if value})}".removesuffix("?")
 
 
-def channel_options(known: Iterable[Known], chosen: str, only_open: bool) -> Markup:
+def channel_options(known: Iterable[Known], chosen: Iterable[str], only_open: bool) -> Markup:
     """Here and not in a macro, since there may be thousands. Other people's direct messages are left out."""
-    return Markup(
-        "".join(
-            f'<option value="{ref}"{" selected" * (ref == wanted)}>{escape(label(one.channel)[:80])}</option>'
-            for wanted in [escape(chosen)]
-            for one in known
-            for ref in [escape(one.channel.ref)]
-            if one.is_open or ref == wanted or not (only_open or one.channel.kind == "direct")
-        )
-    )
+    wanted, options = set(map(escape, chosen)), []
+    for one in known:
+        is_chosen = (ref := escape(one.channel.ref)) in wanted
+        if one.is_open or is_chosen or not (only_open or one.channel.kind == "direct"):
+            options.append(f'<option value="{ref}"{" selected" * is_chosen}>{escape(label(one.channel)[:80])}</option>')
+    return Markup("".join(options))
 
 
 def ticked(text: str) -> Markup:

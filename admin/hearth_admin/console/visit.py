@@ -20,21 +20,12 @@ from hearth.settings import Settings
 from hearth.timing.zones import zone_called
 from hearth_admin.console.templating import TEMPLATES, label
 from hearth_admin.console.work import Works
+from hearth_admin.cookies import cookie_name, set_cookie
 from hearth_admin.failures import Failure, failure_of
 from hearth_admin.site import Site
 
 Item = TypeVar("Item")
 MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson"}
-
-
-def cookie_name(site: Site, purpose: str = "") -> str:
-    """Browsers share cookies between the ports of a host, and a demo may be running on another."""
-    return f"hearth{purpose}-{site.settings.port}"
-
-
-def set_cookie(response: Response, site: Site, purpose: str, value: str, seconds: int) -> None:
-    is_secure = site.settings.console_url.startswith("https")
-    response.set_cookie(cookie_name(site, purpose), value, seconds, secure=is_secure, httponly=True)
 
 
 def tell(response: Response, site: Site, news: str) -> Response:
@@ -57,6 +48,7 @@ class Visit:
     secret: str
     form: FormData = field(default_factory=FormData)
     failure: Failure | None = None  # of the form that was sent
+    is_failure_placed: bool = False
     path: str = ""  # of the page, which a form's own extends
     _known: list[Known] | None = None
 
@@ -71,6 +63,11 @@ class Visit:
     @property
     def zone(self) -> ZoneInfo:
         return ZoneInfo(zone_called(unquote(self.request.cookies.get("zone", ""))[:60]) or "UTC")
+
+    def place_failure(self, form: str) -> str:
+        """What went wrong with this form, which the page then need not say elsewhere."""
+        self.is_failure_placed |= (is_its := bool(self.failure) and self.request.url.path == form)
+        return self.failure.message if self.failure and is_its else ""
 
     def get(self, name: str, among: Sequence[str] = ()) -> str:
         """From the address. With `among`, anything else is the first of those."""
@@ -98,8 +95,13 @@ class Visit:
 
     async def room(self) -> Room | None:
         """The one that the address names, or else their first."""
-        first = next((one.channel.ref for one in await self.known() if one.is_open), None)
-        return await self.caller.room(name) if (name := self.get("channel") or first) else None
+        known = await self.known()
+        if self.get("channel"):
+            return await self.named_room()
+        for one in (one for one in known if one.is_open):
+            for room in (await self.caller.rooms([one.key])).values():
+                return room
+        return None
 
     async def named_room(self) -> Room:
         return await self.caller.room(self.get("channel"))
@@ -133,6 +135,7 @@ async def _visit(request: Request) -> Visit:
 
 Visiting = Annotated[Visit, Depends(_visit)]
 Handler = Callable[[Visit], Awaitable[Response]]
+Show = TypeVar("Show", bound=Handler)
 
 
 class Page(APIRouter):
@@ -142,8 +145,8 @@ class Page(APIRouter):
         super().__init__()
         self._shown_by: dict[str, Handler] = {}
 
-    def shows(self, path: str) -> Callable[[Handler], Handler]:
-        def register(show: Handler) -> Handler:
+    def shows(self, path: str) -> Callable[[Show], Show]:
+        def register(show: Show) -> Show:
             async def route(visit: Visiting) -> Response:
                 return await show(visit)
 
@@ -162,9 +165,14 @@ class Page(APIRouter):
                 try:
                     return await act(visit)
                 except HearthError as error:
+                    await visit.caller.note_refusal(error)
                     visit.failure = failure_of(error)
                     return await self._shown_by[page](visit)
 
+            async def back(visit: Visiting) -> Response:
+                return visit.done(url=visit.url(page))
+
+            self.get(path)(back)  # a failed form leaves its address in the browser
             self.post(path)(route)
             return act
 

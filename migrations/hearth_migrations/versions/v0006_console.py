@@ -61,6 +61,15 @@ STATEMENTS = [
     CREATE TRIGGER withdraw_console_post AFTER UPDATE OF deleted ON entries FOR EACH ROW
     WHEN (NEW.own AND NEW.deleted) EXECUTE FUNCTION withdraw_console_post()""",
     """
+    CREATE FUNCTION withdraw_console_checklist() RETURNS trigger LANGUAGE plpgsql AS $$
+    BEGIN
+        UPDATE console_posts SET body = '' WHERE channel_id = NEW.channel_id AND id = NEW.checklist;
+        RETURN NULL;
+    END $$""",
+    """
+    CREATE TRIGGER withdraw_console_checklist AFTER UPDATE OF erasures ON tasks FOR EACH ROW
+    WHEN (NEW.erasures > OLD.erasures) EXECUTE FUNCTION withdraw_console_checklist()""",
+    """
     -- Closed charges of a UTC day, summed four times over: by channel, person, model and purpose.
     CREATE TABLE usage (
         dimension text,

@@ -4,12 +4,14 @@ from typing import Any
 
 from fastapi import Response
 
-from hearth.actions import granting, signing_in
+from hearth.actions import granting, issuing, signing_in
 from hearth.errors import HearthError
-from hearth.governance import grants
+from hearth.governance import grants, sign_ins
 from hearth.governance.audit import OPERATOR
 from hearth.governance.fga.evaluator import Fact
 from hearth.tools import catalog
+from hearth_admin.api.describing import schema_of
+from hearth_admin.api.operations import OPERATIONS
 from hearth_admin.console.templating import link_to
 from hearth_admin.console.visit import Page, Visit, whole_number
 from hearth_admin.failures import failure_of
@@ -19,11 +21,12 @@ router = Page()
 
 
 @router.shows("/access")
-async def show(visit: Visit) -> Response:
+async def show(visit: Visit, secret: str = "") -> Response:
     caller, database, start = visit.caller, visit.caller.database, visit.number("start") or 0
     facts = await granting.listed(caller) if await caller.oversees("can_read_audit") else []
     shown, signed_in = facts[start : start + ROWS], await signing_in.listed(caller)
-    await visit.known()
+    tokens, _ = await issuing.listed(caller), await visit.known()
+    people = {one.person_id for one in signed_in} | {one.token.maker for one in tokens}
     return await visit.page(
         "access",
         grants=list(zip(shown, await grants.in_words(database, map(str, shown)), strict=True)),
@@ -33,7 +36,10 @@ async def show(visit: Visit) -> Response:
         tools=await catalog.find(database, visit.settings),
         actions=list(granting.actions(caller)),
         sign_ins=signed_in,
-        people=await caller.directory.names_of({one.person_id for one in signed_in}) | {OPERATOR: "the operator"},
+        people=await caller.directory.names_of(people) | {OPERATOR: "the operator"},
+        tokens=tokens,
+        secret=secret,
+        is_tied=await sign_ins.is_tied(database, caller.person.id),
         **await _answer(visit),
     )
 
@@ -87,3 +93,28 @@ async def revoke(visit: Visit) -> Response:
 async def end_sign_in(visit: Visit) -> Response:
     ended = await signing_in.end(visit.caller, number=whole_number(visit.field("sign_in")))
     return visit.done("That sign-in has ended." if ended else "That sign-in had already ended.")
+
+
+@router.takes("/access/untie")
+async def untie(visit: Visit) -> Response:
+    await signing_in.untie(visit.caller, visit.caller.person.id)
+    return visit.done("Your company account no longer signs you in.")
+
+
+@router.takes("/access/token")
+async def make_token(visit: Visit) -> Response:
+    scopes = [one for one in visit.form.getlist("scope") if isinstance(one, str)]
+    how: dict[str, Any] = {"may_write": bool(visit.field("writes")), "life": visit.field("expires")}
+    secret, _ = await issuing.create(visit.caller, visit.field("name"), scopes, **how)
+    return await show(visit, secret)
+
+
+@router.takes("/access/untoken")
+async def revoke_token(visit: Visit) -> Response:
+    await issuing.revoke(visit.caller, visit.field("token"))
+    return visit.done("The token is revoked.")
+
+
+@router.shows("/access/api")
+async def reference(visit: Visit) -> Response:
+    return await visit.page("api", operations=OPERATIONS, schema_of=schema_of)

@@ -71,7 +71,7 @@ async def _in_conversation(room: Room, draft: drafts.Draft) -> dict[str, Any]:
 
 def _as_written(rules: Rules) -> dict[str, str]:
     quiet = f"{rules.quiet_from:%H:%M}-{rules.quiet_until:%H:%M}" if rules.quiet_from else "none"
-    cooldown, posts = in_words(rules.cooldown), str(rules.daily_posts)
+    cooldown, posts = in_words(rules.cooldown).replace(",", ""), str(rules.daily_posts)
     return {"cooldown": cooldown, "posts": posts, "quiet hours": quiet, "time zone": rules.zone}
 
 

@@ -19,7 +19,18 @@ from hearth_admin.failures import failure_of
 ROWS = 50
 VERDICTS = ("", "allowed", "denied", "operator", "unchecked")
 # What a row's page has a place of its own for.
-PLACED = (*trail.COLUMNS, *auditing.EVIDENCE, "path", "missing", "check", "tools", "calls", "seconds", "review")
+PLACED = (
+    *trail.COLUMNS,
+    *auditing.EVIDENCE,
+    "path",
+    "missing",
+    "check",
+    "tools",
+    "calls",
+    "seconds",
+    "review",
+    "spent",
+)
 router = Page()
 
 
@@ -61,7 +72,7 @@ async def show(visit: Visit) -> Response:
 async def row(visit: Visit) -> Response:
     await visit.caller.require_oversight("can_read_audit")
     story = await auditing.story(visit.caller, whole_number(visit.get("id")))
-    line, database = story.line, visit.caller.database
+    line, database = story.line | story.line.get("spent", {}), visit.caller.database
     return await visit.page(
         "audit_row",
         story=story,

@@ -43,8 +43,10 @@ async def show(visit: Visit) -> Response:
         chart=charts.bars(daily, shares, visit.get("unit", ("tokens", "usd"))),
         limits=list(zip(await limits.names(database, [one.account for one in shown]), shown, strict=True)),
         unlisted=max(0, len(standing) - MOST_LISTED),
-        workspaces=await budgeting.workspaces(caller),
+        workspaces=await caller.workspaces(),
         measures=list(MEASURES),
+        measure_of={kind: name for name, kind in MEASURES.items()},
+        changing=next((one for one in shown if f"{one.account} {one.period} {one.unit}" == visit.get("change")), None),
     )
 
 
@@ -59,4 +61,6 @@ async def set_limit(visit: Visit) -> Response:
         account = f"{account}:{(await caller.one_known(name)).key}"
     amount = limits.amount_in(visit.field("amount"), unit)
     await budgeting.set_limits(caller, account, {(period, unit): amount})
-    return visit.done("Its own limit is lifted." if amount is None else "The limit holds from now on.")
+    return visit.done(
+        "Its own limit is lifted." if amount is None else "The limit holds from now on.", visit.url(change=None)
+    )

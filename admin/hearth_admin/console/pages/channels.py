@@ -2,12 +2,13 @@
 
 from fastapi import Response
 
-from hearth.actions import channels, granting
+from hearth.actions import channels, granting, projects
 from hearth.errors import HearthError
 from hearth.governance import grants
 from hearth.memory import erasure
+from hearth.memory.directory import PROJECT
 from hearth.tools import catalog
-from hearth_admin.console.templating import label
+from hearth_admin.console.templating import label, link_to
 from hearth_admin.console.visit import Page, Visit, whole_number
 
 ROWS = 50
@@ -34,7 +35,7 @@ async def listing(visit: Visit) -> Response:
 async def show(visit: Visit) -> Response:
     room, database = await visit.named_room(), visit.caller.database
     reader = await visit.caller.room(name) if (name := visit.get("share_with")) else None
-    await visit.known()
+    readers = [one for one in await visit.known() if one.channel.kind != "direct" and one.channel != room.channel]
     return await visit.page(
         "channel",
         room=room,
@@ -44,6 +45,8 @@ async def show(visit: Visit) -> Response:
         safe=await catalog.safe(database),
         may={right: await room.may(right) for right in RIGHTS},
         reader=reader,
+        readers=[one for one in readers if one.channel.platform != PROJECT],
+        members=await granting.members(room),
         audience=reader and await grants.audience(database, reader.channel, reader.scope, by_name=True),
     )
 
@@ -91,3 +94,18 @@ async def stop_sharing(visit: Visit) -> Response:
     reader = whole_number(key) if (key := visit.field("reader")) else None
     await granting.stop_sharing(await visit.named_room(), reader)
     return visit.done("It is no longer shared there.")
+
+
+@router.takes("/channel/member")
+async def admit(visit: Visit) -> Response:
+    giving = visit.field("action") != "remove"
+    await granting.admit(await visit.named_room(), visit.field("who"), giving=giving)
+    return visit.done("Added." if giving else "Removed.")
+
+
+@router.takes("/channels/project")
+async def make_project(visit: Visit) -> Response:
+    room = await projects.create(visit.caller, visit.field("name"))
+    return visit.done(
+        "The project is made. A token under Access opens it to an agent.", link_to("/channel", room.channel)
+    )

@@ -92,7 +92,7 @@ async def entry(visit: Visit) -> Response:
         related=await browsing.related(database, scope, found),
         conversation=await browsing.conversation(database, scope, found, 4) if in_talk else [],
         may_change=await room.may(*remembering.rights_over(room, [found])),
-        may_shelve=await room.may("can_write", "can_erase_others"),
+        may_shelve=await room.may(*remembering.rights_over(room, [] if found.is_bot else [found])),
         categories=list(Category),
         relations=list(Relation),
     )

@@ -8,7 +8,8 @@ from fastapi import Response
 from hearth.actions import auditing, budgeting, health, overseeing, signing_in, tuning
 from hearth.governance import limits, usage
 from hearth_admin.console import charts
-from hearth_admin.console.visit import Page, Visit, set_cookie
+from hearth_admin.console.visit import Page, Visit
+from hearth_admin.cookies import set_cookie
 
 DAYS, MOST_SHOWN = 14, 5
 router = Page()

@@ -31,12 +31,27 @@ document.addEventListener("htmx:after:settle", () => {
   if (isChat && wasAtTheEnd) toTheEnd();
 });
 
-document.addEventListener("htmx:after:request", ({ detail: { ctx } }) => {
-  if (ctx.sourceElement.matches(".composer") && ctx.response.status === 200) {
-    ctx.sourceElement.reset();
+// A message leaves the box only once hearth has it, and what was typed meanwhile stays.
+if (isChat) {
+  const form = document.querySelector(".composer");
+  const [box, problem] = [form.elements.text, form.querySelector("[role=alert]")];
+  const say = (words) => Object.assign(problem, { textContent: words, hidden: !words });
+  let sent = "";
+  form.addEventListener("htmx:before:request", () => (sent = box.value));
+  form.addEventListener("htmx:error", () => say("hearth could not be reached. Send it again."));
+  form.addEventListener("htmx:after:request", (event) => {
+    const { response, text } = event.detail.ctx;
+    if (response.status !== 200) {
+      event.preventDefault();
+      const page = new DOMParser().parseFromString(text, "text/html");
+      return say(page.querySelector(".composer [role=alert]")?.textContent || "That was not sent. Try again.");
+    }
+    if (box.value.startsWith(sent)) box.value = box.value.slice(sent.length);
+    say("");
     toTheEnd();
-  }
-});
+  });
+}
+addEventListener("load", () => document.querySelector(".problem")?.focus());
 
 // Arrow keys change a closed list too, and must not leave the page.
 let usesPointer = false;
