@@ -15,6 +15,7 @@ from hearth.governance.bundle import Governance, open_governance
 from hearth.governance.constitution import load_constitution
 from hearth.governance.fga.evaluator import Fact
 from hearth.governance.policy import NOWHERE, load_model
+from hearth.letta.connecting import server_for
 from hearth.memory.embedder import LOCAL_PREFIX, embedder_for
 from hearth.plugins import Platform, platforms
 from hearth.settings import Settings, read, unknown_names
@@ -44,6 +45,7 @@ async def examine() -> AsyncIterator[Finding]:
             "embeddings": _embeddings,
             "model": _model,
             "temporal": _temporal,
+            "letta": _letta,
         }
         checks = {name: partial(check, settings) for name, check in own.items()}
     checks |= {name: partial(_platform, name, platform) for name, platform in platforms().items()}
@@ -138,6 +140,13 @@ async def _temporal(settings: Settings) -> list[Finding]:
             "temporal", f"{settings.temporal_address} answers, and has the namespace {settings.temporal_namespace}."
         )
     ]
+
+
+async def _letta(settings: Settings) -> list[Finding]:
+    if not settings.letta_url:
+        return []
+    async with server_for(settings) as server:
+        return [Finding("letta", f"Letta {await server.check()} answers.")]
 
 
 async def _platform(name: str, platform: Platform) -> list[Finding]:

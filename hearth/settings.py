@@ -136,6 +136,10 @@ class Settings(EnvironmentSettings):
 
     session_minutes: float = Field(default=60, gt=0, le=60 * 24 * 30)
 
+    letta_url: HttpUrl | None = None
+    letta_token: Token | None = None
+    letta_embedding: str | None = None
+
     stale_hours: float = Field(default=24, ge=0.01, le=24 * 365)
     backfill_messages: int = Field(default=2000, ge=1)
 
@@ -162,6 +166,12 @@ class Settings(EnvironmentSettings):
         needed = self.oidc_issuer, self.oidc_client_id, self.oidc_client_secret
         if (any(needed) or self.oidc_operators) and not all(needed):
             raise ValueError("HEARTH_OIDC_ISSUER, HEARTH_OIDC_CLIENT_ID and HEARTH_OIDC_CLIENT_SECRET go together")
+        return self
+
+    @model_validator(mode="after")
+    def _letta_settings_agree(self) -> Self:
+        if not self.letta_url and (self.letta_token or self.letta_embedding):
+            raise ValueError("HEARTH_LETTA_URL is not set, and the other HEARTH_LETTA settings need it")
         return self
 
     @property

@@ -37,6 +37,7 @@ from hearth.events import Place
 from hearth.governance.bundle import Governance, open_governance
 from hearth.governance.chain import keep_extending
 from hearth.governance.constitution import load_constitution
+from hearth.letta.connecting import server_for
 from hearth.memory.directory import Directory
 from hearth.memory.embedder import Embedder, embedder_for
 from hearth.memory.erasure import keep_applying_retention
@@ -56,6 +57,7 @@ from hearth_workers.service import Service
 
 if TYPE_CHECKING:
     from hearth.agent.writer import Writer
+    from hearth.letta.syncing import Syncer
 
 log = structlog.get_logger()
 
@@ -91,6 +93,7 @@ class Parts:
     ambient: Means
     closer: Closer
     dreamer: Dreamer
+    letta: "Syncer | None"
 
 
 @asynccontextmanager
@@ -118,6 +121,12 @@ async def open_parts(settings: Settings, network: Network | None = None) -> Asyn
             task_agent, judge = TaskAgent(calls, settings), Judge(calls, settings)
         summariser, conduct = Summariser(governance, writer), Conduct(governance, constitution, writer)
         stepper = Stepper(settings, governance, search, toolbox, task_agent)
+        letta = None
+        if settings.letta_url:
+            server = await stack.enter_async_context(server_for(settings))
+            from hearth.letta.syncing import Syncer  # it needs the extra
+
+            letta = Syncer(governance, server)
         yield Parts(
             settings,
             database,
@@ -134,6 +143,7 @@ async def open_parts(settings: Settings, network: Network | None = None) -> Asyn
             Means(settings, governance, search, judge, conduct.passes),
             Closer(governance, calls, settings, conduct.passes),
             Dreamer(governance, calls, settings, conduct.passes),
+            letta,
         )
 
 
@@ -273,6 +283,7 @@ class Hearth:
                 embedding,
                 budgets.keep_tidy(),
                 self.parts.stepper.run(owner),
+                *([self.parts.letta.run(owner)] if self.parts.letta else []),
                 *(pipeline.work(owner) for pipeline in self._pipelines),
             )
 

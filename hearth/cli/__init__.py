@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from hearth.cli import ambient, connecting, governing, memory, resonance, tasking
+from hearth.cli import ambient, connecting, governing, letta, memory, resonance, tasking
 from hearth.cli.options import AsJson, Format, Output, Yes, export_format
 from hearth.errors import HearthError
 from hearth.plugins import platforms
@@ -25,6 +25,7 @@ app.add_typer(memory.commands, name="memory")
 app.add_typer(ambient.commands, name="ambient")
 app.add_typer(resonance.commands, name="resonance")
 app.add_typer(connecting.commands, name="token")
+app.add_typer(letta.commands, name="letta")
 for _name, _group in (governing.GROUPS | tasking.GROUPS).items():
     app.add_typer(_group, name=_name)
 

@@ -1,0 +1,1 @@
+"""Mirrors channels into a Letta server, and imports its agents' memory."""
