@@ -256,6 +256,17 @@ async def test_a_memory_forgotten_after_a_lost_response_leaves_no_orphan(letta):
     assert await letta.shown() == ("", [])
 
 
+async def test_a_passage_that_is_gone_already_counts_as_removed(letta):
+    room = await letta.mirror()
+    ids = await letta.note(room, "one")
+    await letta.round()
+    [passage] = await letta.passages()
+    await letta.client.archives.passages.delete(passage.id, archive_id=passage.archive_id)
+    await remembering.forget(room, ids)
+    await letta.round()
+    assert ((standing := await letta.standing()).state, standing.passages) == ("up to date", 0)
+
+
 async def test_a_passage_that_letta_refuses_holds_up_no_other(letta):
     await letta.mirror("fine", "indigestible")
     letta.relay.refuses = "indigestible"
