@@ -10,6 +10,8 @@ MONTHS = "january february march april may june july august september october no
 WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
 NUMBERS = "zero one two three four five six seven eight nine ten"
 UNIT_DAYS = {"day": 1, "week": 7, "month": 30, "year": 365}
+# The least and the most that each can mean.
+ROUGHLY = {"couple": ("2", "3"), "few": ("2", "4"), "several": ("3", "6")}
 
 _MONTH = "(?P<month>" + "|".join(f"{name[:3]}(?:{name[3:]})?" for name in MONTHS.split()) + "|sept)"
 _DAY = r"(?P<day>[0-9]{1,2})(?:st|nd|rd|th)?"
@@ -86,6 +88,11 @@ def _ago(found: dict[str, str], today: date) -> Period:
     return Period(day - timedelta(unit // 2), day + timedelta(unit // 2))
 
 
+def _roughly_ago(found: dict[str, str], today: date) -> Period:
+    fewest, most = ROUGHLY[found["roughly"]]
+    return Period(_ago(found | {"count": most}, today).first, _ago(found | {"count": fewest}, today).last)
+
+
 def _past(found: dict[str, str], today: date) -> Period:
     return Period(today - timedelta(count_of(found.get("count") or "1") * UNIT_DAYS[found["unit"]]), today)
 
@@ -101,6 +108,7 @@ FORMS: list[tuple[str, Callable[[dict[str, str], date], Period]]] = [
     (rf"(?P<last>last )?(?P<weekday>{WEEKDAYS.replace(' ', '|')})", _by_weekday),
     ("(?P<name>today|tonight|this (?:morning|afternoon|evening)|yesterday|last night)", _by_name),
     (f"{COUNT} {_UNIT} ago", _ago),
+    (f"(?P<roughly>{'|'.join(ROUGHLY)}) (?:of )?{_UNIT} (?:ago|back)", _roughly_ago),
     (f"(?:last|past) {COUNT} {_UNIT}", _past),
     (f"past {_UNIT}", _past),
     ("(?P<which>this|last) (?P<unit>week|month|year)", _this_or_last),
