@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import IO, Any, TypeVar
 
@@ -18,6 +19,9 @@ from hearth.errors import HearthError
 Item = TypeVar("Item")
 LARGEST_RECORD = 64 * 2**20  # bytes of one JSON value; a ChatGPT conversation is one
 MOST_COMPRESSED = 1000  # text packs about tenfold
+LONG_LINE = 2**20  # bytes
+# Coding agents keep their transcripts in these hidden folders, in the parts named.
+AGENT_HOMES = {".claude": ("projects",), ".codex": ("sessions", "archived_sessions")}
 READ_ERRORS = (OSError, EOFError, zipfile.BadZipFile, zlib.error, RuntimeError, NotImplementedError)
 # What reading a record raises when the record is not as its format says.
 MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError, IndexError, RecursionError)
@@ -29,7 +33,7 @@ class BadRecord(ValueError):
 
 @dataclass(frozen=True)
 class Archive:
-    """Names use forward slashes. Hidden files are left out."""
+    """Names use forward slashes. Hidden files are left out, except a coding agent's folder in a zip."""
 
     path: Path
     names: list[str]
@@ -91,10 +95,53 @@ class Archive:
         except READ_ERRORS as error:
             self.unreadable(name, f"after record {number}", error)
 
+    def lines(
+        self,
+        name: str,
+        read: Callable[[Any, str], Item],
+        longest: int = LONG_LINE,
+        *,
+        is_growing: bool = False,
+        is_bulk: Callable[[bytes], object] = lambda _: False,
+    ) -> Iterator[Item]:
+        """Read each line's JSON value, with its place. A bad one is reported and skipped.
+
+        The last line of a file that `is_growing` may be half written. A long line whose start `is_bulk` is passed over.
+        """
+        number = 0
+        try:
+            with self.open(name) as file:
+                for number, start in enumerate(iter(partial(file.readline, LONG_LINE), b""), 1):
+                    is_unwanted = len(start) == LONG_LINE and is_bulk(start)
+                    line = _whole_line(file, start, 0 if is_unwanted else longest)
+                    try:
+                        if line is None and not is_unwanted:
+                            raise BadRecord(f"it is longer than {longest // 2**20} MB")
+                        if line and not line.isspace():
+                            yield read(json.loads(line.decode()), f"line {number}")
+                    except MALFORMED as error:
+                        is_cut = isinstance(error, json.JSONDecodeError | UnicodeDecodeError)
+                        if not (is_growing and is_cut and line and not line.endswith(b"\n")):
+                            self.problem(name, f"line {number}", cause_of(error))
+        except READ_ERRORS as error:
+            self.unreadable(name, f"after line {number}", error)
+
+
+def _whole_line(file: IO[bytes], start: bytes, longest: int) -> bytes | None:
+    """Read on to the line's end. None if it is too long, in which case it is never held whole."""
+    parts, part, size = [start], start, len(start)
+    while len(part) == LONG_LINE and not part.endswith(b"\n"):
+        size += len(part := file.readline(LONG_LINE))
+        if size <= longest:
+            parts.append(part)
+    return b"".join(parts) if size <= longest else None
+
 
 def cause_of(error: Exception) -> str:
     if isinstance(error, json.JSONDecodeError):
         return "it has a NUL byte" if "\0" in error.doc else f"it is not JSON (column {error.colno}: {error.msg})"
+    if isinstance(error, UnicodeDecodeError):
+        return "it is not UTF-8"
     if isinstance(error, KeyError):
         return f"it has no `{error.args[0]}`"
     return str(error) if isinstance(error, BadRecord) else "one of its fields is not of the right kind"
@@ -136,6 +183,9 @@ def _is_hidden(part: str) -> bool:
 def _files_under(root: Path, report: Callable[[str], None]) -> Iterator[str]:
     for folder, folders, names in os.walk(root, onerror=lambda error: report(f"{error.filename}: {error.strerror}.")):
         folders[:] = [name for name in folders if not _is_hidden(name)]
+        if wanted := AGENT_HOMES.get(Path(folder).resolve().name):  # the rest is large, private and full of links
+            folders[:] = [name for name in folders if name in wanted]
+            continue
         for path in (Path(folder, name) for name in names if not _is_hidden(name)):
             if not path.resolve().is_relative_to(root.resolve()):
                 report(f"{path}: it is a link that leaves the folder.")
@@ -150,5 +200,5 @@ def _members(path: Path, zipped: zipfile.ZipFile, report: Callable[[str], None])
             report(f"{path}, {member.filename!r}: its path leaves the archive.")
         elif member.file_size > max(2**20, MOST_COMPRESSED * member.compress_size):
             report(f"{path}, {member.filename!r}: it unpacks to more than {MOST_COMPRESSED} times its size.")
-        elif not member.is_dir() and not any(map(_is_hidden, PurePosixPath(member.filename).parts)):
+        elif not member.is_dir() and not any(map(_is_hidden, {*PurePosixPath(member.filename).parts} - {*AGENT_HOMES})):
             yield member.filename

@@ -42,7 +42,8 @@ def import_(path: Path, channel: str | None, wait: bool, as_json: bool) -> None:
             )
         line.clear()
         if as_json:
-            say_json(asdict(tally))
+            projects = [{"id": one.id, "name": one.name, "stored": new} for one, new in tally.projects.items()]
+            say_json(asdict(tally) | ({"projects": projects} if projects else {}))
         else:
             say(str(tally))
 

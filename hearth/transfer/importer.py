@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hearth.archive import READ_ERRORS, Archive, open_archive
@@ -19,11 +19,13 @@ from hearth.storage import presence
 from hearth.storage.database import Database
 from hearth.transfer import documents
 from hearth.transfer.documents import Document
+from hearth.transfer.projects import Projects
 from hearth.transfer.reading import contents_of
 from hearth.transfer.records import Record
 from hearth.transfer.writer import RecordWriter
 
 OPERATOR = Person(audit.OPERATOR, "the operator")
+MOST_PROJECTS_SHOWN = 20
 
 
 @dataclass
@@ -35,11 +37,18 @@ class Tally:
     documents_forgotten: int = 0  # and so not read again
     problems: int = 0
 
+    def __post_init__(self) -> None:
+        # How much is new in each. It is no field, because those go to the audit log, which holds no text.
+        self.projects: dict[Channel, int] = {}
+
     def __str__(self) -> str:
         parts = [f"{self.read:,} messages read, {self.stored:,} new."] if self.read or not self.documents else []
         parts += [f"{self.documents:,} documents, {self.documents_stored:,} new or changed."] * bool(self.documents)
         if self.documents_forgotten:
             parts.append(f"{self.documents_forgotten:,} stay forgotten; give one another name to import it anyway.")
+        if filled := [f"{project.title} ({new:,} new)" for project, new in self.projects.items()]:
+            more = [f"and {len(filled) - MOST_PROJECTS_SHOWN:,} more"] * (len(filled) > MOST_PROJECTS_SHOWN)
+            parts.append(f"Projects: {', '.join(filled[:MOST_PROJECTS_SHOWN] + more)}.")
         return " ".join([*parts, *[f"Problems: {self.problems:,}."] * bool(self.problems)])
 
 
@@ -62,14 +71,16 @@ class Importer:
         self._report, self._progress = report, progress
         self._tally = Tally()
         self._audit = audit.Audit(settings)
+        self._projects = Projects(database, self._audit, self._problem)
 
-    async def run(self, path: Path, documents_to: str | None = None) -> Tally:
+    async def run(self, path: Path, to: str | None = None) -> Tally:
+        """`to` names the channel for documents, and the project for transcripts."""
         try:
             with open_archive(path, self._problem) as archive:
                 if not archive.names and not self._tally.problems:
                     self._problem(f"{path}: there is nothing in it.")
                 for found in contents_of(archive, self._problem):
-                    await (self._file(archive, found, documents_to) if isinstance(found, str) else self._store(found))
+                    await (self._file(archive, found, to) if isinstance(found, str) else self._store(found, to))
             await self._writer.finish()
         finally:
             await self._writer.abandon()
@@ -85,6 +96,8 @@ class Importer:
 
     def _count(self) -> None:
         self._tally.read, self._tally.stored = self._writer.read, self._writer.stored
+        new = {project: self._writer.stored_in[scope] for project, scope in self._projects.used.items()}
+        self._tally.projects = dict(sorted(new.items(), key=lambda item: -item[1]))
         self._progress(self._tally)
 
     async def _file(self, archive: Archive, name: str, documents_to: str | None) -> None:
@@ -95,7 +108,11 @@ class Importer:
         except READ_ERRORS as error:
             archive.unreadable(name, "", error)
 
-    async def _store(self, record: Record) -> None:
+    async def _store(self, record: Record, project_name: str | None) -> None:
+        if record.folder is not None:
+            if not (project := await self._projects.choose(record.folder, project_name)):
+                return
+            record = replace(record, channel=project)
         await self._writer.add(record)
         if self._writer.read % 1000 == 0:
             self._count()

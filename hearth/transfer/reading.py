@@ -1,6 +1,7 @@
-"""Finds the chat in whatever an operator names: exports, message files, and folders or zips of them."""
+"""Finds the chat in whatever an operator names: exports, transcripts, message files, and folders or zips of them."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from hearth.archive import Archive, open_archive
@@ -9,7 +10,7 @@ from hearth.events import Channel
 from hearth.memory.recall import Remembered
 from hearth.memory.text import LONGEST_TEXT, storable
 from hearth.plugins import platforms
-from hearth.transfer import chatgpt
+from hearth.transfer import chatgpt, transcripts
 from hearth.transfer.records import LONGEST_ID, Record, is_message_file, read_message_file
 
 
@@ -22,7 +23,8 @@ def contents_of(archive: Archive, problem: Callable[[str], None]) -> Iterator[Re
             if (messages := read(within)) is not None:
                 yield from _checked(archive, (Record(one.channel, entry_of(one)) for one in messages), problem)
 
-    yield from exports(archive)
+    yield from transcripts.read_all(archive)  # first: it claims what lies beside them, which no reader may see
+    yield from exports(replace(archive, names=[name for name in archive.names if name not in archive.claimed]))
     for name in archive.names:
         if name not in archive.claimed:
             yield from exports(archive.only(name))

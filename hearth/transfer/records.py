@@ -1,15 +1,13 @@
 """The message file: JSON Lines, one entry a line. An export is a message file with more fields."""
 
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from functools import partial
 from typing import Any
 
-from hearth.archive import MALFORMED, READ_ERRORS, Archive, BadRecord, cause_of
+from hearth.archive import Archive, BadRecord
 from hearth.chat.commands.grammar import tells_nothing
 from hearth.errors import HearthError
 from hearth.events import Channel, File, Person
@@ -19,7 +17,6 @@ from hearth.memory.store import Entry
 from hearth.memory.text import LONGEST_TEXT, redacted
 from hearth.vocabulary import Category, Relation
 
-LONGEST_LINE = 2**20  # bytes
 LONGEST_ID = 200
 RECORDS = ("session", "inquiry", "tension", "loop", "remark")
 KINDS = ("message", "document", "passage", "memory", "summary", *RECORDS)
@@ -35,6 +32,7 @@ class Record:
     deleted: bool = False
     retention_days: int | None = None
     sources_edited: datetime | None = None  # the latest edit of any source that it takes account of
+    folder: str | None = None  # for a transcript's: where the agent worked, or "" if it does not say
 
 
 def is_message_file(archive: Archive, name: str) -> bool:
@@ -44,35 +42,18 @@ def is_message_file(archive: Archive, name: str) -> bool:
 
 
 def read_message_file(archive: Archive, name: str) -> Iterator[Record]:
+    def read(line: object, place: str) -> Record:
+        if "\0" in (record := record_of(line)).entry.text:
+            archive.problem(name, place, "its text has a NUL, which is kept as \ufffd")
+        return record
+
     start = archive.start(name)
     if start.startswith((b"\xff\xfe", b"\xfe\xff")):
         archive.problem(name, "", "it is UTF-16; save it as UTF-8")
     elif start.lstrip().startswith(b"["):
         yield from archive.records(name, "item", record_of)
     else:
-        yield from _lines(archive, name)
-
-
-def _lines(archive: Archive, name: str) -> Iterator[Record]:
-    number = 0
-    try:
-        with archive.open(name) as file:
-            for number, line in enumerate(iter(partial(file.readline, LONGEST_LINE + 1), b""), 1):
-                try:
-                    if len(line) > LONGEST_LINE:
-                        while line and not line.endswith(b"\n"):
-                            line = file.readline(LONGEST_LINE)
-                        raise BadRecord(f"it is longer than {LONGEST_LINE // 2**20} MB")
-                    if line.strip():
-                        yield (record := record_of(json.loads(line.decode())))
-                        if "\0" in record.entry.text:
-                            archive.problem(name, f"line {number}", "its text has a NUL, which is kept as \ufffd")
-                except UnicodeDecodeError:
-                    archive.problem(name, f"line {number}", "it is not UTF-8")
-                except MALFORMED as error:
-                    archive.problem(name, f"line {number}", cause_of(error))
-    except READ_ERRORS as error:
-        archive.unreadable(name, f"after line {number}", error)
+        yield from archive.lines(name, read)
 
 
 def record_of(given: object) -> Record:
@@ -89,10 +70,10 @@ def record_of(given: object) -> Record:
         _id(line, "id"),
         Person(user, str(line.get("name", user)), _truth(line, "bot")),
         text,
-        _moment(line, "ts"),
+        moment_of(line, "ts"),
         kind,
         thread=_id(line, "thread") if line.get("thread", "") != "" else None,
-        edited_at=_moment(line, "edited") if line.get("edited") else None,
+        edited_at=moment_of(line, "edited") if line.get("edited") else None,
         title=Category(line.get("category", "note"))
         if kind == "memory"
         else str(line.get(title_field(kind), "")) or None,
@@ -116,7 +97,7 @@ def record_of(given: object) -> Record:
         tuple((Relation(link["relation"]), _id(link, "to")) for link in _list(line, "links")),
         deleted,
         min(int(line["retention_days"]), 100_000) if line.get("retention_days", 0) > 0 else None,
-        _moment(line, "sources_edited") if line.get("sources_edited") else None,
+        moment_of(line, "sources_edited") if line.get("sources_edited") else None,
     )
 
 
@@ -180,7 +161,7 @@ def _truth(line: dict[str, Any], key: str) -> bool:
     return truth
 
 
-def _moment(line: dict[str, Any], key: str) -> datetime:
+def moment_of(line: dict[str, Any], key: str) -> datetime:
     """A time without a zone is in UTC. 01/02/2024 is refused, being two different days."""
     text = str(line[key]).strip()
     try:

@@ -1,7 +1,7 @@
 """Stores imported records in batches, preparing each while the one before is being written."""
 
 import asyncio
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -28,6 +28,7 @@ class RecordWriter:
         self._incomplete: set[Scope] = set()
         self._retention: dict[Scope, int] = {}
         self.read = self.stored = 0
+        self.stored_in = Counter[Scope]()  # without what is derived
 
     async def add(self, record: Record) -> None:
         scope = await self._directory.scope(record.channel)
@@ -85,12 +86,19 @@ class RecordWriter:
     async def _flush(self) -> None:
         waiting, self._waiting, self._count, self._characters = self._waiting, defaultdict(list), 0, 0
         batches = []
-        for scope, records in waiting.items():
+        for scope, read in waiting.items():
+            records = await self._without_known_turns(scope, read)
             plain = [record.entry for record in records if not (record.sources or record.deleted)]
             batches.append((scope, await store.prepare(self._directory, scope, plain), records))
             await asyncio.sleep(0)
         await self._saved()
         self._saving = asyncio.create_task(self._save(batches))
+
+    async def _without_known_turns(self, scope: Scope, records: list[Record]) -> list[Record]:
+        """Transcripts are imported again and again and their turns never change, so the known need no preparing."""
+        turns = [record.entry.id for record in records if record.folder is not None]
+        known = await recall.versions(self._database, scope, turns) if turns else {}
+        return [record for record in records if record.folder is None or record.entry.id not in known]
 
     async def _saved(self) -> None:
         if self._saving:
@@ -100,6 +108,7 @@ class RecordWriter:
         for scope, prepared, records in batches:
             saved = {row.id for row in await store.save(self._database, scope, prepared)}
             self.stored += len(saved)
+            self.stored_in[scope] += len(saved)
             unsaved = {record.entry.id for record in records if not (record.sources or record.deleted)} - saved
             if unsaved and len(await recall.versions(self._database, scope, unsaved)) < len(unsaved):
                 await self._note_refusal(scope)
