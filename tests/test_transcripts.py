@@ -276,8 +276,8 @@ def test_a_secret_is_known_by_its_name(pasted):
 @pytest.mark.parametrize(
     "code", ["MAX_TOKENS=4096", "API_KEY=$OTHER", "if TOKEN == x:", "password: str", "http://db:80/a@b", "token = f()"]
 )
-def test_code_is_left_as_it_is(code):
-    assert without_passwords(code) == code
+def test_code_and_prose_are_left_as_they_are(code):
+    assert without_passwords(f"{code}\nSet A_TOKEN=x and retry") == f"{code}\nSet A_TOKEN=[redacted] and retry"
 
 
 @pytest.mark.parametrize(

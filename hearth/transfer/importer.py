@@ -86,6 +86,8 @@ class Importer:
             await self._writer.abandon()
             await self._converter.close()
         self._count()
+        new = {project: self._writer.stored_in[scope] for project, scope in self._projects.used.items()}
+        self._tally.projects = dict(sorted(new.items(), key=lambda item: -item[1]))
         await erasure.apply_retention(self._database, self._audit)
         await indexer.tidy(self._database, after=self._tally.stored)
         return self._tally
@@ -96,8 +98,6 @@ class Importer:
 
     def _count(self) -> None:
         self._tally.read, self._tally.stored = self._writer.read, self._writer.stored
-        new = {project: self._writer.stored_in[scope] for project, scope in self._projects.used.items()}
-        self._tally.projects = dict(sorted(new.items(), key=lambda item: -item[1]))
         self._progress(self._tally)
 
     async def _file(self, archive: Archive, name: str, documents_to: str | None) -> None:

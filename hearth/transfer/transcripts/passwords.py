@@ -10,7 +10,7 @@ _BARE = r"(?![=$])[^\s`]+"  # not a comparison, nor another variable
 _SETTING = rf"(?:{_WORD}|_KEY|_PASS|_PWD|_SALT)(?:_[A-Z0-9]{{1,20}}){{0,3}}"
 # What comes before each kind of secret, and the secret.
 _FORMS = [
-    (rf"{_SETTING}=", r"""(?![=$"'])[^\s`]+(?: [^\s=`]+){0,8}(?=[ \r]*$)"""),  # in a .env file, it may have spaces
+    (rf"^[A-Z0-9_]{{0,60}}{_SETTING}=", r"""(?![=$"'])[^\s`]+(?: [^\s=`]+){0,8}(?=[ \r]*$)"""),  # .env allows spaces
     (rf"""{_SETTING}["']? ?[=:] ?""", f"{_QUOTED}|{_BARE}"),
     (rf"""(?i:{_WORD}|secret_?key)["']? ?[=:] ?""", _QUOTED),
     (rf"(?i:{_WORD}|secret_?key)=", _BARE),
