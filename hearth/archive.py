@@ -120,8 +120,7 @@ class Archive:
                         if line and not line.isspace():
                             yield read(json.loads(line.decode()), f"line {number}")
                     except MALFORMED as error:
-                        is_cut = isinstance(error, json.JSONDecodeError | UnicodeDecodeError)
-                        if not (is_growing and is_cut and line and not line.endswith(b"\n")):
+                        if not (is_growing and line and _is_half_written(line, error)):
                             self.problem(name, f"line {number}", cause_of(error))
         except READ_ERRORS as error:
             self.unreadable(name, f"after line {number}", error)
@@ -135,6 +134,11 @@ def _whole_line(file: IO[bytes], start: bytes, longest: int) -> bytes | None:
         if size <= longest:
             parts.append(part)
     return b"".join(parts) if size <= longest else None
+
+
+def _is_half_written(line: bytes, error: Exception) -> bool:
+    is_cut = isinstance(error, json.JSONDecodeError | UnicodeDecodeError)
+    return is_cut and line.startswith(b"{") and b"\r" not in line and not line.endswith(b"\n")
 
 
 def cause_of(error: Exception) -> str:

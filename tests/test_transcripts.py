@@ -67,7 +67,7 @@ def claude_session():
         claude("user", "NOISE", isMeta=True),
         claude("user", "<command-name>/model</command-name>\n<command-args>NOISE</command-args>"),
         claude("user", "<local-command-stdout>NOISE</local-command-stdout>"),
-        claude("user", "<system-reminder>NOISE <b></system-reminder>The total is a cent off"),
+        claude("user", "<system-reminder>NOISE <b></system-reminder>The total is a \x1b[31mcent\x1b[0m off"),
         claude("assistant", block("thinking", thinking="NOISE")),
         claude("assistant", block("tool_use", id="1", name="Edit", input={"file_path": f"{SHOP}/tax.py"})),
         claude("user", block("tool_result", tool_use_id="1", content="NOISE"), cwd=f"{SHOP}/src"),
@@ -294,6 +294,11 @@ async def test_a_bad_line_is_named_and_costs_no_other(memory, load, line, proble
     [reported] = await load(write("a.jsonl", f"{jsonl(claude('user', 'one'))}{line}\n{jsonl(claude('user', 'two'))}"))
     assert reported.startswith(f"a.jsonl, line 2: {problem}")
     assert await stored(memory) == ["one", "two"]
+
+
+async def test_lines_that_end_in_carriage_returns_are_not_taken_for_a_half_written_one(load):
+    [problem] = await load(write("a.jsonl", jsonl(*claude_session()).replace("\n", "\r")))
+    assert problem.startswith("a.jsonl, line 1: it is not JSON")
 
 
 def test_a_tools_huge_result_is_never_held():

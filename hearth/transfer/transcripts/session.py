@@ -23,6 +23,7 @@ LONGEST_LINE = 32 * 2**20  # bytes; a prompt's line holds its screenshots too
 LONGEST_PIECE = 4000  # characters
 MOST_FILES_SHOWN, MOST_CHANGES, LONGEST_COMMAND = 20, 1000, 20_000
 _PIECE = re.compile("|".join(f".{{1,{LONGEST_PIECE}}}{end}" for end in (r"\Z", r"\n", r"\s", "")), re.DOTALL)
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")  # in pasted output, where it would join the next word
 _COMMIT = re.compile(r"(?:^|[;&|(])[ \t]*git(?: -[Cc] \S+)* commit\b(?P<rest>.*)", re.MULTILINE | re.DOTALL)
 _HERE_DOCUMENT = re.compile(r"[^\n]*?<<-? ?['\"]?\w+['\"]?\n\s*(?P<subject>[^\n]+)")
 
@@ -62,7 +63,7 @@ class Session(ABC):
         return archive.lines(name, read, LONGEST_LINE, is_growing=True, is_bulk=lambda at: self.BULK.search(at[:1000]))
 
     def _records(self, turn: Turn) -> Iterator[Record]:
-        text = without_passwords(f"{turn.text}{self._take_changes() if turn.speaker.is_bot else ''}")
+        text = without_passwords(_COLOUR.sub("", turn.text) + (self._take_changes() if turn.speaker.is_bot else ""))
         digest = hashlib.sha256(turn.key.encode(errors="replace")).hexdigest()[:20]
         for number, piece in enumerate(_pieces(text)):
             entry_id = f"turn-{digest}-{number}" if number else f"turn-{digest}"
