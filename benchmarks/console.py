@@ -42,7 +42,7 @@ FILL = [
            CASE WHEN n % 10 = 0 THEN 'large' ELSE 'room' || (random() * 997)::int END,
            CASE action WHEN 'ambient.decide' THEN 'hearth' ELSE 'person' || (random() * 39)::int END, n::text,
            CASE action WHEN 'refusal' THEN 'denied' ELSE 'allowed' END,
-           json_build_object('outcome', 'answered', 'model', 'm', 'calls', 1, 'tokens', 900, 'cost', 0.003,
+           jsonb_build_object('outcome', 'answered', 'model', 'm', 'calls', 1, 'tokens', 900, 'cost', 0.003,
                'seconds', random(), 'stage', 'gate', 'reason', 'not an opener', 'cited', ARRAY[n::text],
                'shown', ARRAY(SELECT generate_series(n, n + 20)::text), 'check', 'can_ask',
                'path', ARRAY['channel:1 is home of memory:1'])::text, 'made up', sha256(n::text::bytea)
@@ -111,7 +111,7 @@ async def large_install(home):
     async with scratch_database(home) as (settings, database):
         await (embedder := embedder_for(settings)).load()
         talk, file = Talk(settings, 1), settings.home / "talk.jsonl"
-        if not await database.run(text("SELECT FROM usage LIMIT 1")):
+        if not await database.run(text("SELECT 1 FROM usage LIMIT 1")):
             await Importer(database, settings).run(talk.write(file, ["small"] * 1000))
             await wait_until_embedded(database, embedder)
             rooms = ("large" if n % 10 == 0 else f"room{talk.chance.randrange(998)}" for n in range(999_000))

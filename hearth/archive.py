@@ -1,8 +1,10 @@
 """What is given to `hearth import`: a file, a folder or a zip, read as a stream and never unpacked to disk."""
 
 import codecs
+import errno
 import json
 import os
+import sys
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -10,11 +12,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import IO, Any, TypeVar
+from typing import IO, Any, TypeVar, cast
 
 import ijson
 
 from hearth.errors import HearthError
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 Item = TypeVar("Item")
 LARGEST_RECORD = 64 * 2**20  # bytes of one JSON value; a ChatGPT conversation is one
@@ -22,7 +29,7 @@ MOST_COMPRESSED = 1000  # text packs about tenfold
 LONG_LINE = 2**20  # bytes
 # Coding agents keep their transcripts in these hidden folders, in the parts named.
 AGENT_HOMES = {".claude": ("projects",), ".codex": ("sessions", "archived_sessions")}
-READ_ERRORS = (OSError, EOFError, zipfile.BadZipFile, zlib.error, RuntimeError, NotImplementedError)
+READ_ERRORS = (OSError, EOFError, zipfile.BadZipFile, zlib.error, zstd.ZstdError, RuntimeError, NotImplementedError)
 # What reading a record raises when the record is not as its format says.
 MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError, IndexError, RecursionError)
 
@@ -55,8 +62,9 @@ class Archive:
 
     @contextmanager
     def open(self, name: str) -> Iterator[IO[bytes]]:
-        """After any byte order mark."""
-        with self.zipped.open(name) if self.zipped else self.where(name).open("rb") as file:
+        """Unpacked if it is `.jsonl.zst`, and after any byte order mark."""
+        with self.zipped.open(name) if self.zipped else self.where(name).open("rb") as stored:
+            file = cast(IO[bytes], _Unpacked(stored, self.size(name))) if name.endswith(".jsonl.zst") else stored
             if file.read(3) != codecs.BOM_UTF8:
                 file.seek(0)
             yield file
@@ -74,7 +82,9 @@ class Archive:
 
     def unreadable(self, name: str, place: str, error: Exception) -> None:
         encrypted = isinstance(error, RuntimeError) and "encrypted" in str(error)
-        cause = "it is protected by a password" if encrypted else "the zip is damaged here"
+        cause = (
+            "it is protected by a password" if encrypted else f"{'the zip' if self.zipped else 'it'} is damaged here"
+        )
         self.problem(name, place, error.strerror if isinstance(error, OSError) and error.strerror else cause)
 
     def records(self, name: str, prefix: str, read: Callable[[Any], Item]) -> Iterator[Item]:
@@ -149,6 +159,17 @@ def cause_of(error: Exception) -> str:
     if isinstance(error, KeyError):
         return f"it has no `{error.args[0]}`"
     return str(error) if isinstance(error, BadRecord) else "one of its fields is not of the right kind"
+
+
+class _Unpacked(zstd.ZstdFile):
+    def __init__(self, file: IO[bytes], size: int) -> None:
+        super().__init__(file)
+        self._most = max(2**20, MOST_COMPRESSED * size)
+
+    def readline(self, size: int | None = -1) -> bytes:
+        if self.tell() > self._most:
+            raise OSError(errno.EFBIG, f"it unpacks to more than {MOST_COMPRESSED} times its size")
+        return super().readline(size)
 
 
 class _Metered:

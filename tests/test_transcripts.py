@@ -12,6 +12,7 @@ from sqlalchemy import text as sql
 
 from hearth.actions import projects
 from hearth.actions.caller import Operator
+from hearth.archive import zstd
 from hearth.errors import HearthError
 from hearth.memory import store
 from hearth.memory.dates import periods_in
@@ -137,13 +138,25 @@ async def test_older_forms_of_codex(memory, load):
     context = item("user", f"<environment_context>\nCurrent working directory: {SHOP}\n</environment_context>")
     write("sessions/rollout-2025-04-20-a.json", json.dumps({"session": about, "items": [item("user", "first")]}))
     write("sessions/rollout-2025-08-20-b.jsonl", jsonl(about, {"record_type": "state"}, context, item("user", "next")))
-    write("sessions/rollout-2026-09-20-c.jsonl.zst", b"\x28\xb5\x2f\xfd")
-    [problem] = await load("sessions")
-    assert "c.jsonl.zst: it is compressed" in problem
+    assert await load("sessions") == []
     assert await stored(memory, "c.name, m.text, sent_at::date::text") == [
         ("transcripts", "first", "2026-03-02"),
         ("shop", "next", "2026-03-02"),
     ]
+
+
+async def test_a_compressed_transcript_is_read_unless_it_is_damaged_or_a_bomb(memory, load):
+    packed = zstd.compress(jsonl(heading(), codex("user", "from last year")).encode())
+    write("sessions/rollout-2026-01-20-a.jsonl.zst", packed)
+    write("sessions/rollout-2026-01-20-b.jsonl.zst", packed[:-9])
+    write("sessions/rollout-2026-01-20-c.jsonl.zst", b"not packed")
+    write("sessions/rollout-2026-01-20-d.jsonl.zst", zstd.compress(b" " * 2**26))
+    cut, plain, bomb = await load("sessions")
+    assert "b.jsonl.zst" in cut
+    assert "it is damaged" in cut
+    assert "it is damaged" in plain
+    assert "more than 1000 times its size" in bomb
+    assert await stored(memory, "c.name, m.text") == [("shop", "from last year")]
 
 
 async def test_a_resumed_or_forked_session_repeats_nothing(memory, load):

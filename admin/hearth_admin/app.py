@@ -1,8 +1,10 @@
 """All of HTTP. Health answers anyone; the rest is loaded when it is first asked for, and lets in no stranger."""
 
 import asyncio
+import gc
 import importlib
 import ipaddress
+import sys
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -44,9 +46,12 @@ def create_app(site: Site) -> ASGIApp:
         if not _is_ours(Headers(scope=scope).get("host", ""), site.settings):
             return await PlainTextResponse(OTHER_HOST, 400)(scope, receive, send_with_headers)
         if (name := PARTS.get(scope["path"].lstrip("/").partition("/")[0], CONSOLE)) not in loaded:
+            is_new = name not in sys.modules
             module = await asyncio.to_thread(importlib.import_module, name)  # answers go on meanwhile
             async with loading:
                 loaded[name] = loaded.get(name) or await module.create_app(site)
+            if is_new:
+                gc.freeze()  # as after starting: or every full collection would walk what the import left
         return await loaded[name](scope, receive, send_with_headers)
 
     return Router(health.routes(site), redirect_slashes=False, default=guarded)

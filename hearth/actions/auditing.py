@@ -14,6 +14,7 @@ from hearth.memory import recall
 from hearth.memory.recall import Remembered
 
 MOST_COUNTED, MOST_TIMED = 10_000, 500
+ANSWERS = ["answered", "quoted", "caught_up", "withheld", "failed"]  # the outcomes of all but commands
 EVIDENCE = ("cited", "shown", "dropped")
 Seen = tuple[Room, Remembered]
 
@@ -100,7 +101,7 @@ async def _seen(room: Room, names: list[str]) -> dict[str, Seen]:
 
 async def activity(caller: Caller, span: timedelta) -> Activity:
     replies = await _theirs(caller, Filter(since=datetime.now(UTC) - span, action="reply"))
-    replies = replace(replies, exactly=True, outcomes="answered|quoted|caught_up|withheld|failed")  # and no command
+    replies = replace(replies, exactly=True, outcomes=ANSWERS)
     latest = await trail.page(caller.database, replies, MOST_TIMED)
     seconds = sorted(line["seconds"] for line in latest if "seconds" in line)
     return Activity(

@@ -224,12 +224,14 @@ class Member(Caller):
     async def known(self) -> list[Known]:
         """For an admin, a public channel is listed as open without a check of its own. Entering it makes one."""
         facts = await tuples.of(self.database, tuples.person(self.person.id), "member", "manager")
-        theirs = await self.rooms(int(tuples.id_in(one.object)) for one in facts if one.object.startswith("channel:"))
+        keys = {int(tuples.id_in(one.object)) for one in facts if one.object.startswith("channel:")}
         if not await self.oversees("can_read_audit"):
-            return [Known(room.channel, key, True) for key, room in theirs.items()]
+            return [Known(room.channel, key, True) for key, room in (await self.rooms(keys)).items()]
+        every = await self.directory.for_operator()
+        theirs = await self.rooms(keys - {scope.channel_id for channel, scope in every if channel.kind == "public"})
         return [
             Known(channel, scope.channel_id, scope.channel_id in theirs or channel.kind == "public")
-            for channel, scope in await self.directory.for_operator()
+            for channel, scope in every
             if scope.workspace_id == self.workspace_id or scope.channel_id in theirs
         ]
 

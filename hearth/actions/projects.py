@@ -14,8 +14,9 @@ from hearth.governance.fga.evaluator import Fact
 from hearth.memory.directory import LOCAL, PROJECT
 from hearth.memory.text import redacted
 from hearth.storage.database import Queries
+from hearth.transfer.projects import LONGEST_NAME
 
-LONGEST_NAME, LONGEST_DESCRIPTION, MOST_EACH = 80, 2000, 500
+LONGEST_DESCRIPTION, MOST_EACH = 2000, 500
 
 ONE_AT_A_TIME = text("SELECT pg_advisory_xact_lock(hashtext('hearth'), hashtext('projects'))")
 MAKE = text(f"""

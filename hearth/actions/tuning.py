@@ -17,7 +17,7 @@ from hearth.events import Place
 from hearth.governance import limits, trail
 from hearth.memory import recall
 
-MOST_DECISIONS, MOST_DRAFTS, FUNNEL_SPAN = 2000, 500, timedelta(days=30)
+MOST_DECISIONS, MOST_DRAFTS, FUNNEL_SPAN = 1000, 500, timedelta(days=30)
 # As in chat: anyone may ask for quiet, and it takes more to have hearth speak.
 RIGHTS = {
     "off": ("can_stop_task",),

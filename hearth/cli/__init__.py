@@ -128,7 +128,7 @@ def setup() -> None:
 @app.command("import")
 def import_(
     path: Annotated[
-        Path, typer.Argument(help="A chat export, a message file, a document, or a folder or zip of them.")
+        Path, typer.Argument(help="A chat export, a transcript, a message file, a document, or a folder or zip.")
     ],
     channel: Annotated[str | None, typer.Option(help="Where documents go; a local #general by default.")] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Return only when all of it is embedded.")] = False,

@@ -1,13 +1,11 @@
 """`hearth policy`."""
 
-import sys
-
 import typer
 
 from hearth.actions import granting
 from hearth.actions.caller import Known, Operator
 from hearth.cli.naming import channel_called, room_called
-from hearth.cli.session import as_operator, say, say_json, with_governance
+from hearth.cli.session import agrees, as_operator, say, say_json, with_governance
 from hearth.cli.tooling import tools_called
 from hearth.errors import HearthError
 from hearth.governance import grants, tuples
@@ -62,7 +60,7 @@ async def _sharing(operator: Operator, who: str, where: str, *, giving: bool, ye
     if source.channel.kind != "public" and reader.scope != source.scope:
         audience = await grants.audience(operator.database, reader.channel, reader.scope, by_name=True)
         say(f"{where} is {source.channel.kind}. Answers from its memory in {who} would be seen by {audience}.")
-        if not yes and not (sys.stdin.isatty() and typer.confirm("Go ahead?")):
+        if not agrees(yes=yes):
             raise HearthError("Nothing was granted.", "--yes goes ahead without asking.")
     return await granting.share(source, reader)
 

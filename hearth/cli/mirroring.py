@@ -1,15 +1,12 @@
 """`hearth letta`."""
 
-import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-import typer
-
 from hearth.actions.caller import Operator, Room
 from hearth.cli.naming import room_called
-from hearth.cli.session import as_operator, say, say_json
+from hearth.cli.session import agrees, as_operator, say, say_json
 from hearth.errors import HearthError
 from hearth.letta import importing, mirrors
 from hearth.letta.connecting import server_for
@@ -25,7 +22,7 @@ def mirror(name: str, yes: bool) -> None:
         room = await room_called(operator, name)
         if room.channel.kind != "public":
             say(f"{name} is {room.channel.kind}. Its summary and memories would be seen by whoever can use Letta.")
-            if not (yes or (sys.stdin.isatty() and typer.confirm("Go ahead?"))):
+            if not agrees(yes=yes):
                 raise HearthError("Nothing was mirrored.", "--yes goes ahead without asking.")
         await mirrors.start(room)
         await _catch_up(operator, server, [room])

@@ -61,6 +61,11 @@ def confirm(question: str, *, yes: bool) -> None:
         typer.confirm(question, abort=True)
 
 
+def agrees(*, yes: bool) -> bool:
+    """For what a script too must ask for in so many words."""
+    return yes or (sys.stdin.isatty() and typer.confirm("Go ahead?"))
+
+
 @contextmanager
 def opened(path: Path | None, encoding: str) -> Iterator[TextIO]:
     """A file appears whole or not at all, and only its owner may read it."""

@@ -1,14 +1,11 @@
 """`hearth memory summarise`."""
 
 import math
-import sys
-
-import typer
 
 from hearth import logs
 from hearth.agent.prompt import BYTES_PER_TOKEN, LINE_OVERHEAD
 from hearth.cli import loop
-from hearth.cli.session import ProgressLine, say
+from hearth.cli.session import ProgressLine, agrees, say
 from hearth.errors import HearthError
 from hearth.memory import recall, summary
 from hearth.memory.directory import Directory
@@ -30,7 +27,7 @@ def summarise(channel: str, yes: bool) -> None:
             tokens = (size + count * LINE_OVERHEAD) // BYTES_PER_TOKEN
             calls = max(math.ceil(tokens / settings.context_tokens), math.ceil(count / summary.MOST_NEW))
             say(f"{count:,} messages: about {calls:,} model calls and {tokens + calls * TOKENS_A_CALL:,} tokens.")
-            if not yes and not (sys.stdin.isatty() and typer.confirm("Go ahead?")):
+            if not agrees(yes=yes):
                 say("Nothing was spent. --yes goes ahead without asking.")
                 return
             line, last, done, spent = ProgressLine(), None, 0, 0

@@ -25,7 +25,7 @@ CONDITIONS = {
     "actions": "action = ANY(:actions)",
     "verdict": "verdict = :verdict",
     "workspace": "workspace = :workspace",
-    "outcomes": """detail ~ ('"outcome": "(' || :outcomes || ')"')""",
+    "outcomes": """split_part(split_part(detail, '"outcome": "', 2), '"', 1) = ANY(:outcomes)""",
     "number": "id = :number",
     "before": "(at, id) < ((SELECT at FROM audit WHERE id = :before), :before)",
     "after": "(at, id) > ((SELECT at FROM audit WHERE id = :after), :after)",
@@ -56,7 +56,7 @@ class Filter:
     verdict: str | None = None
     workspace: str | None = None
     number: int | None = None
-    outcomes: str | None = None  # with | between them
+    outcomes: list[str] | None = None
     exactly: bool = False  # that action, and none under it
 
 
@@ -76,7 +76,7 @@ async def page(
 
 async def count(database: Database, wanted: Filter, most: int) -> int:
     where, values = await _where(database, wanted)
-    query = f"SELECT count(*) FROM (SELECT FROM audit WHERE {where} LIMIT {most:d}) counted"
+    query = f"SELECT count(*) FROM (SELECT FROM audit WHERE {where} ORDER BY at DESC, id DESC LIMIT {most:d}) counted"
     return int((await database.run_planned(text(query), **values))[0][0])
 
 

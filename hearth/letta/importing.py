@@ -17,6 +17,7 @@ from hearth.memory import memories, store
 from hearth.memory.directory import LOCAL, PROJECT, only_one
 from hearth.memory.store import Entry
 from hearth.memory.text import one_line, redacted
+from hearth.transfer.projects import LONGEST_NAME
 
 if TYPE_CHECKING:
     from hearth.letta.server import Agent, Item, Server
@@ -42,7 +43,7 @@ async def project_for(operator: Operator, agent: "Agent", name: str | None) -> R
     """With no name: where the agent's memory went before, or else a project named for it."""
     if name is None and (before := await operator.database.run(LAST_HOME, agent=agent.id)):
         return (await operator.rooms(before[0]))[before[0].channel_id]
-    title = name or one_line(f"letta-{agent.name.replace(':', ' ')}", projects.LONGEST_NAME)
+    title = name or one_line(f"letta-{agent.name.replace(':', ' ')}", LONGEST_NAME)
     if not (found := await operator.directory.for_operator(title)):
         return await projects.create(operator, title, "Imported from a Letta agent.")
     [room] = await operator.enter([only_one(title, found)])

@@ -15,7 +15,4 @@ def read_all(archive: Archive) -> Iterator[Record]:
         archive.report(f"{archive.path}: it is a coding agent's folder, and has no transcripts.")
     # Codex names its files by time, so a session comes before any fork, whose copy of it has the wrong times.
     for name in sorted(transcripts, key=lambda name: name.rpartition("/")[2]):
-        if name.endswith(".zst"):
-            archive.problem(name, "", "it is compressed; unpack a copy with `zstd -d` and import that")
-        else:
-            yield from transcripts[name]().read(archive, name)
+        yield from transcripts[name]().read(archive, name)

@@ -98,6 +98,8 @@ STATEMENTS = [
     "CREATE INDEX audit_in_channel ON audit (channel, at, id)",
     "CREATE INDEX audit_by_actor ON audit (actor, at, id)",
     "CREATE INDEX audit_by_action ON audit (action, at, id)",
+    "CREATE INDEX audit_by_deed ON audit (actor, action, at, id)",
+    "CREATE STATISTICS audit_deeds (mcv) ON actor, action FROM audit",  # most pairs never occur
     "CREATE INDEX audit_denied ON audit (at, id) WHERE verdict = 'denied'",
     "CREATE INDEX entries_documents ON entries (channel_id, id) WHERE kind = 'document' AND NOT deleted",
 ]
