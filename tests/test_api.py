@@ -142,6 +142,11 @@ async def test_the_printed_config_serves_two_clients_from_another_folder_and_lea
         assert json.loads(await commands.ok("token", "list", "--json"))["used"]
         await commands.ok("token", "revoke", "reader")
         assert "revoked" in await refusal(call("memory_list", project="ledger"))
+    (tmp_path / ".env").write_text(f"HEARTH_TOKEN={token}\n")
+    for more in ({"args": [*config["args"][:-1], str(tmp_path)]}, {"env": config["env"] | {"HEARTH_TOKEN": ""}}):
+        async with Client(StdioServerParameters(**config | more)) as client:
+            assert "revoked" in await refusal(tools_of(client)("memory_list", project="ledger"))
+        (tmp_path / ".env").write_text("")
 
 
 async def test_a_token_reaches_only_its_scopes_and_only_while_its_maker_does(world, platform, channel, monkeypatch):
@@ -232,6 +237,60 @@ async def test_source_keys_documents_and_pages(world, channel, api):
     assert (await api("GET /budgets"))["limits"][0]["limit"] == 5_000_000
 
 
+async def test_edits_at_once_or_by_key_leave_the_latest_of_each(world, channel, api):
+    for number in range(5):
+        note = {"memory_id": (await api("memory_store", content=f"Old {number}"))["id"]}
+        changes = {"content": "New"}, {"tags": ["t"]}, {"category": "reference"}
+        await asyncio.gather(*(api("memory_update", **note, **change) for change in changes))
+        now = await api("memory_get", **note)
+        assert (now["text"], now["tags"], now["category"]) == ("New", ["t"], "reference")
+
+    await api("memory_store", content="Old #alpha", source_key="t")
+    tagged = await api("memory_store", content="New #beta", source_key="t")
+    assert tagged["tags"] == ["beta"]
+    await api("memory_delete", memory_id=tagged["id"])
+    assert not (await api("memory_store", content="New #beta", source_key="t"))["archived"]
+
+    await api("memory_store", content="We decided to use Redis for the job queue", source_key="q")
+    between = await api("memory_store", content="We decided to use Kafka for the job queue")
+    last = await api("memory_store", content="We decided to use Postgres for the job queue", source_key="q")
+    assert (last["superseded"], (await api("memory_get", memory_id=between["id"]))["superseded"]) == (False, True)
+
+    assert (await api("memory_store", content=f"Use {await token_for(world)} here"))["text"] == "Use [redacted] here"
+
+    [thread] = (await api("session_reflect", threads=[{"text": "Why so slow?", "status": "parked"}]))["updated"]
+    assert "cannot be changed" in await refusal(api("session_reflect", threads=[{"id": thread["id"], "text": "Other"}]))
+    await api("session_reflect", tensions=[{"text": "Cache it?", "thread": thread["id"], "remark": "A giraffe's view"}])
+    assert "giraffe" in str((await api("hearth_context", query="giraffe"))["records"])
+
+
+@pytest.mark.slow
+async def test_what_an_agent_writes_goes_with_its_person(world, platform, hearth, tmp_path):
+    private = await platform.channel("private", members=("alice", "bob"))
+    await world.start(http=True)
+    alices, bobs = [await members_token(await signed_in(world, private, one), writes="on") for one in ("alice", "bob")]
+    async with over_rest(world, alices) as alice, over_rest(world, bobs) as bob:
+        project = (await alice("project_create", name="acme/shop"))["id"]
+        assert (await alice("project_get", project="acme/shop"))["id"] == project
+        await alice("POST /documents", name="a.md", text="The walrus plan")
+        [hit] = (await alice("memory_search", query="walrus"))["hits"]
+        assert "walrus" in (await alice("memory_get", memory_id=hit["id"]))["text"]
+        assert (await refusal(bob("project_get", project="acme/shop"))).startswith("404")
+        async with over_rest(world, await token_for(world, project)) as operator:
+            await operator("POST /documents", name="a.md", text="The narwhal plan")
+            [item] = (await operator("backlog_list"))["items"]
+            await alice("backlog_finish", item_id=item["item_id"], result="A marmot")
+            await alice("POST /documents", name="b.md", text="First")
+            await operator("POST /documents", name="b.md", text="Second")
+            await alice("POST /documents", name="b.md", text="An ocelot")
+            assert "marmot" in str(await operator("hearth_export"))
+    await hearth.ok("export", "--channel", project, "--output", str(tmp_path / "all.jsonl"))
+    lines = [json.loads(line) for line in (tmp_path / "all.jsonl").read_text().splitlines()]
+    assert {source for line in lines for source in line.get("sources", ())} <= {line.get("id") for line in lines}
+    await hearth.ok("forget", "--user", "alice", "--yes")
+    assert [word in await world.dump() for word in ("narwhal", "marmot", "ocelot")] == [True, False, False]
+
+
 async def test_search_keeps_to_a_period_however_much_matches_outside_it(world, platform, channel, api, hearth):
     for days in (*range(1, 40), 60, 100):
         await platform.say(channel, f"We fixed the parser, attempt {'x' * days}", age=days * 86400 + 3600)
@@ -295,6 +354,7 @@ async def test_the_openai_client_chats_streamed_and_not(world, platform, model, 
     token, entries = await token_for(world, channel, may_write=False), await world.value("SELECT count(*) FROM entries")
     async with openai.AsyncOpenAI(base_url=f"{world.url}/v1", api_key=token, max_retries=0) as client:
         assert [one.id async for one in client.models.list()] == ["general"]
+        assert (await client.models.retrieve("general")).id == "general"
         talk = [{"role": "user", "content": "I am asking about the launch"}, {"role": "assistant", "content": "Go on"}]
         asked = {
             "model": "general",

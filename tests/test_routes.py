@@ -159,7 +159,8 @@ async def test_a_member_changes_only_what_chat_would_let_them(world, team):
 @on_slack
 @pytest.mark.slow
 async def test_no_operation_shows_or_changes_a_private_channel_for_a_token_outside_it(world, team):
-    vault, lobby, before = team.vault, team.channel, await world.value(OF_THE_CHANNEL, team.vault.key)
+    vault, lobby, reading = team.vault, team.channel, await token_for(world, team.vault.channel, may_write=False)
+    before = await world.value(OF_THE_CHANNEL, vault.key)
     admins = await members_token(await signed_in(world, lobby, "admin"), lobby, writes="on")
     named = {"memory_id": vault.memory, "session_id": vault.session, "loop_id": vault.loop, "task_id": vault.task}
     named |= {"to": vault.memory, "document_id": vault.memory, "item_id": vault.memory, "relation": "about"}
@@ -169,7 +170,7 @@ async def test_no_operation_shows_or_changes_a_private_channel_for_a_token_outsi
     async with (
         over_rest(world, admins) as by_rest,
         over_mcp(world, admins) as by_mcp,
-        over_rest(world, await token_for(world, vault.channel, may_write=False)) as inside,
+        over_rest(world, reading) as inside,
     ):
         for operation, project in itertools.product(OPERATIONS, (vault.channel, lobby, None)):
             given = {name: value for name, value in named.items() if name in operation.model_fields}

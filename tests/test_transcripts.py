@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from sqlalchemy import text as sql
 
-from hearth.actions import projects
+from hearth.actions import issuing, projects
 from hearth.actions.caller import Operator
 from hearth.archive import zstd
 from hearth.errors import HearthError
@@ -218,6 +218,18 @@ async def test_documents_beside_a_copied_transcript_are_still_read(memory, load)
     assert await stored(memory, "c.name, m.text") == [("general", "notes.md"), ("general", "walrus"), ("shop", "kept")]
 
 
+async def test_transcripts_do_not_fall_into_a_project_that_others_read(memory, load):
+    operator = Operator(memory.governance, Settings())
+    await projects.create(operator, "shop")
+    await projects.create(operator, "blog")
+    write("all/a.jsonl", jsonl(claude("user", "one", cwd="/home/dev/blog")))
+    await load("all")
+    await issuing.create(operator, "theirs", ["shop", "blog"], may_write=False, life="1d", per_minute=1)
+    write("all/b.jsonl", jsonl(claude("user", "two")))
+    await load("all")
+    assert await stored(memory, "c.name, m.text") == [("blog", "one"), ("work/shop", "two")]
+
+
 async def test_each_repository_has_one_project(memory, load):
     await projects.create(Operator(memory.governance, Settings()), "Blog")
     await memory.scope("eng")
@@ -280,6 +292,10 @@ async def test_a_long_message_is_kept_whole_and_without_its_secrets(memory, load
         '{"apiKey": "marzipan"}',
         "DATABASE_URL=postgres://app:m@rzipan@db/shop",
         "curl -H 'Authorization: Bearer marzipan'",
+        '{"authorization": "Bearer marzipan"}',
+        "api_key: marzipan",
+        "[db]\npassword = marzipan",
+        "mysql --password marzipan shop",
     ],
 )
 def test_a_secret_is_known_by_its_name(pasted):

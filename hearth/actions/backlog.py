@@ -88,7 +88,7 @@ async def picture(room: Room, kit: Kit, item: Item) -> bytes:
 
 
 async def finish(room: Room, kit: Kit, item: Item, result: str | None) -> list[Entry]:
-    """None skips it. What is stored goes when its sources do."""
+    """None skips it. What is stored goes when its sources do, or its writer is forgotten."""
     verdict, scope, first = await room.require("can_write"), room.scope, item.sources[0]
     if result is not None and not 0 < len(result := result.strip()) <= LONGEST_RESULT:
         raise HearthError(f"A result has 1 to {LONGEST_RESULT:,} characters.")
@@ -100,12 +100,16 @@ async def finish(room: Room, kit: Kit, item: Item, result: str | None) -> list[E
     elif item.lead:
         harvest.dropped = [item.id]
     elif item.file and result:
-        harvest.entries = files.passage_entries(first, item.file, passages_of("", result))
+        described = files.passage_entries(first, item.file, passages_of("", result))
+        harvest.entries = [replace(one, author=HEARTH) for one in described]  # not the words of whoever shared it
+    writer = await room.caller.directory.person_id(room.caller.person, datetime.now(UTC))
     prepared = await store.prepare(room.caller.directory, scope, harvest.entries)
     async with room.database.transaction() as transaction:
         if await recall.changed_since_read(transaction, harvest.rests_on):
             raise Missing(GONE, "List it again.")
         await harvest.commit(transaction, scope, prepared)
+        if harvest.entries:
+            await memories.credit(transaction, scope, harvest.entries, writer)
         if item.kind == "image" and item.file:
             await files.finish(transaction, first.key, item.file, None if result else SKIPPED)
         await room.record(transaction, f"backlog.{'finish' if result else 'skip'}", verdict, item.id, kind=item.kind)

@@ -49,11 +49,11 @@ class Room:
         """Any one is enough."""
         return (await self.caller.may_any(relations, [(self.channel, self.scope)]))[0]
 
-    async def require(self, *relations: str) -> Verdict:
+    async def require(self, *relations: str, even_if_archived: bool = False) -> Verdict:
         if not (verdict := await self.may(*relations)):
             raise Denied(verdict)
         is_project_write = "can_write" in relations and self.channel.platform == PROJECT
-        if is_project_write and await self.database.fetch(ARCHIVED, self.scope.channel_id):
+        if is_project_write and not even_if_archived and await self.database.fetch(ARCHIVED, self.scope.channel_id):
             raise Conflict("This project is archived.", "Update it with `archived` false first.")
         return verdict
 

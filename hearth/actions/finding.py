@@ -23,7 +23,7 @@ RECORDS = text(f"""
     {ENTRIES} WHERE m.id = ANY(ARRAY(
         (SELECT id FROM entries WHERE channel_id = ANY(:channels) AND kind = 'session' AND NOT deleted
          ORDER BY sent_at DESC LIMIT {MOST_RECORDS}) UNION ALL
-        (SELECT id FROM entries WHERE channel_id = ANY(:channels) AND kind IN ('inquiry', 'tension', 'loop')
+        (SELECT id FROM entries WHERE channel_id = ANY(:channels) AND kind IN ('inquiry', 'tension', 'loop', 'remark')
            AND NOT deleted ORDER BY sent_at DESC LIMIT {MOST_RECORDS})))
 """)
 

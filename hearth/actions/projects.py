@@ -97,7 +97,7 @@ async def _count_unless_taken(transaction: Queries, caller: Caller, name: str) -
     await transaction.run(ONE_AT_A_TIME)
     theirs = await transaction.run(THEIRS, name=name, subject=caller.workspace and tuples.person(caller.person.id))
     if any(row.is_taken for row in theirs):
-        raise Conflict(f"There is already a project or channel called {name}.", "Use that one, or another name.")
+        raise Conflict(f"The name {name} is taken.", "Choose another, or use a token that has it as a `--scope`.")
     return len(theirs)
 
 

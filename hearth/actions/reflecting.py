@@ -91,7 +91,11 @@ async def reflect(room: Room, updates: Sequence[Update], session: str | None = N
     for update in (one for one in updates if one.id):
         if (matter := await matters.get(database, scope, update.id or "")) is None:
             raise Missing(f"There is no {update.kind} {(update.id or '')[:40]} here.")
+        if update.text and update.text != matter.entry.text:
+            raise HearthError(f"The text of {matter.entry.id} cannot be changed.", "Give a `remark` instead.")
         known.append(matter)
+    for name in {one.inquiry for one in updates if one.inquiry}:  # it may be parked or resolved
+        known += filter(None, [await matters.get(database, scope, name)])
     occasion = Occasion(room.caller.person, datetime.now(UTC), session)
     entries = matters.entries_for([(update, []) for update in updates], known, occasion)
     prepared = await store.prepare(room.caller.directory, scope, entries)

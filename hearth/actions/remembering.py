@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Literal
@@ -20,8 +21,12 @@ from hearth.storage.database import Queries
 from hearth.vocabulary import Category, Relation
 
 Shelving = Literal["keep", "archive", "restore"]
-MOST_TAGS, LONGEST_TAG = 30, 80
+MOST_TAGS, LONGEST_TAG, MOST_TRIES = 30, 80, 50
 KEYED = "mem-key-"  # begins the id of one that was stored with a source key
+
+
+class _Overtaken(Exception):
+    """Another edit came between reading a memory and saving it."""
 
 
 @dataclass(frozen=True)
@@ -67,13 +72,16 @@ async def put(room: Room, change: Change, source_key: str, session: str | None =
         if memory.entry.text == redacted((change.text or "").strip()):  # or another was first
             return memory
     try:
-        old = (await get(room, memory_id)).entry
+        old = (memory := await get(room, memory_id)).entry
     except Missing:
         raise Conflict("The memory with that source key was forgotten, and stays so.", "Use another key.") from None
     new = redacted((change.text or "").strip()), change.category or old.title, change.tags_or(old.tags)
-    if new == (old.text, old.title, old.tags) and not session:
-        return await get(room, memory_id)
-    if (await edit(room, memory_id, change, session)).archived and new[0] != old.text:
+    if new[0] != old.text:
+        anew = Entry(memory_id, room.caller.person, new[0], datetime.now(UTC), title=new[1])
+        change = await _superseding(room, anew, change)
+    if new != (old.text, old.title, old.tags) or session:
+        memory = await edit(room, memory_id, change, session)
+    if memory.archived:
         await shelve(room, [memory_id], "restore")
     return await get(room, memory_id)
 
@@ -94,17 +102,30 @@ async def add(
         sources=tuple(origin.key for origin in origins),
         origin=next(((origin.thread, origin.id) for origin in origins if origin.kind == "message"), None),
     )
+    return await _save(room, verdict, entry, await _superseding(room, entry, change), session, origins)
+
+
+async def _superseding(room: Room, entry: Entry, change: Change) -> Change:
     may_replace = entry.title == Category.DECISION and not change.links
     if may_replace and (replaced := await memories.replaced_by(room.database, room.scope, entry)):
-        change = replace(change, links=[(Relation.SUPERSEDES, replaced.id)])
-    return await _save(room, "memory.add", verdict, entry, change, session, origins)
+        return replace(change, links=[(Relation.SUPERSEDES, replaced.id)])
+    return change
 
 
 async def edit(room: Room, memory_id: str, change: Change, session: str | None = None) -> Memory:
+    for _ in range(MOST_TRIES):
+        with suppress(_Overtaken):
+            return await _edit(room, memory_id, change, session)
+    raise Conflict("Others keep changing that memory.", "Try again.")
+
+
+async def _edit(room: Room, memory_id: str, change: Change, session: str | None) -> Memory:
     [old] = await existing(room, [memory_id])
     if old.kind != "memory":
         raise HearthError(f"{memory_id} is a {old.kind}, and only a memory can be edited.", "It can be forgotten.")
     text = (change.text or old.text).strip()
+    before, after = memories.tags_in(old.text), memories.tags_in(text)
+    tags = [tag for tag in old.tags if tag in after or tag not in before] + [tag for tag in after if tag not in before]
     entry = Entry(
         old.id,
         old.speaker if text == old.text else room.caller.person,  # nobody is made to say what another wrote
@@ -113,9 +134,9 @@ async def edit(room: Room, memory_id: str, change: Change, session: str | None =
         "memory",
         edited_at=datetime.now(UTC),
         title=change.category or old.title,
-        tags=change.tags_or(old.tags),
+        tags=change.tags_or(tuple(dict.fromkeys(tags))),
     )
-    return await _save(room, "memory.edit", await room.require(*rights_over(room, [old])), entry, change, session)
+    return await _save(room, await room.require(*rights_over(room, [old])), entry, change, session, edited=old)
 
 
 def rights_over(room: Room, entries: Iterable[Remembered]) -> tuple[str, ...]:
@@ -126,12 +147,12 @@ def rights_over(room: Room, entries: Iterable[Remembered]) -> tuple[str, ...]:
 
 async def _save(
     room: Room,
-    action: str,
     verdict: Verdict,
     entry: Entry,
     change: Change,
     session: str | None,
     origins: Sequence[Remembered] = (),
+    edited: Remembered | None = None,
 ) -> Memory:
     database, scope = room.database, room.scope
     await existing(room, [*(target for _, target in change.links), *change.unlinks])
@@ -139,17 +160,20 @@ async def _save(
     async with database.transaction() as transaction:
         if origins and await recall.changed_since_read(transaction, origins):
             raise HearthError("One of its sources has just changed.", "Try again.")
-        for old in await recall.by_id(transaction, scope, [entry.id]):
-            if old.text != entry.text:
-                await erasure.forget_old_wording(transaction, scope, old)
-            if old.author_id != entry.author.id:
-                await memories.hand_over(transaction, old, entry.author.id)
+        if edited and not await memories.hold(transaction, edited, entry):
+            raise _Overtaken
+        if edited and edited.text != entry.text:
+            await erasure.forget_old_wording(transaction, scope, edited)
+            if any(relation == Relation.SUPERSEDES for relation, _ in change.links):
+                await memories.reinstate(transaction, edited)
+        if edited and edited.author_id != entry.author.id:
+            await memories.hand_over(transaction, edited, entry.author.id)
         await store.save(transaction, scope, prepared)
         for target in change.unlinks:
             await memories.unlink(transaction, scope, entry.id, target)
         for relation, target in change.links:
             await memories.link(transaction, scope, entry.id, relation, target)
-        await room.record(transaction, action, verdict, entry.id)
+        await room.record(transaction, "memory.edit" if edited else "memory.add", verdict, entry.id)
         saved = await get(room, entry.id, transaction)
         if session:
             await reflecting.note_memory(transaction, room, session, saved.entry)
@@ -168,7 +192,7 @@ async def forget(room: Room, ids: Sequence[str], *, may_return: bool = False) ->
     With `may_return`, a document or a keyed memory can be stored again: its own client is only keeping hearth in step.
     """
     entries = await existing(room, ids)
-    verdict = await room.require(*rights_over(room, entries))
+    verdict = await room.require(*rights_over(room, entries), even_if_archived=True)
     async with room.database.transaction() as transaction:
         gone = await erasure.forget(transaction, room.scope, [entry.key for entry in entries])
         for entry in entries:

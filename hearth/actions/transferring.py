@@ -39,10 +39,12 @@ async def out_of_step(room: Room, hashes: Mapping[str, str]) -> tuple[list[str],
     changed = {
         name for name, key in ids.items() if key in stored and stored[key].files[0].id != hashes[name][:16].lower()
     }
+    held = {(one.files[0].name, one.files[0].id) for one in stored.values()}  # imported ones too
+    missing = {name for name, key in ids.items() if key in new and (name, hashes[name][:16].lower()) not in held}
+    # A client that deletes what it does not have must not be told of those that were imported from a folder.
+    sent = [one for one in stored.values() if one.id == documents.id_for(one.files[0].name.encode())]
     theirs = set(ids.values())
-    return [name for name in ids if ids[name] in new or name in changed], [
-        stored[one] for one in stored if one not in theirs
-    ]
+    return [name for name in ids if name in missing or name in changed], [one for one in sent if one.id not in theirs]
 
 
 async def add_document(room: Room, converter: Converter, name: str, content: bytes) -> tuple[str, Outcome]:

@@ -22,7 +22,7 @@ def print_config(token: str | None) -> None:
     load_env_file()
     settings, given = read(Settings), environment_as_given()
     env = {"HEARTH_HOME": str(settings.home), "HEARTH_CACHE": str(settings.cache)}
-    env |= {"HEARTH_TOKEN": token} if token else {}
+    env |= {} if (token := token or given.get("HEARTH_TOKEN")) is None else {"HEARTH_TOKEN": token}
     local = {"command": sys.executable, "args": ["-P", "-m", "hearth", "mcp", "--folder", str(Path.cwd())], "env": env}
     print(json.dumps({"mcpServers": {"hearth": local}}, indent=2))
     remote = {"type": "http", "url": f"{settings.console_url}/mcp", "headers": {"Authorization": "Bearer TOKEN"}}

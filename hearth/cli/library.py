@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
@@ -34,6 +35,7 @@ from hearth_admin.throttle import Throttle
 @asynccontextmanager
 async def open_library(secret: str | None) -> AsyncIterator[Callable[[Operation], Awaitable[BaseModel]]]:
     load_env_file()
+    secret = os.environ.get("HEARTH_TOKEN") if secret is None else secret  # an empty one must not mean the operator
     settings, requests = read(Settings), Throttle("requests with this token")
     logs.configure("error")
 

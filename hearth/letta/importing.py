@@ -17,7 +17,7 @@ from hearth.memory import memories, store
 from hearth.memory.directory import LOCAL, PROJECT, only_one
 from hearth.memory.store import Entry
 from hearth.memory.text import one_line, redacted
-from hearth.transfer.projects import LONGEST_NAME
+from hearth.transfer.projects import LONGEST_NAME, is_unshared
 
 if TYPE_CHECKING:
     from hearth.letta.server import Agent, Item, Server
@@ -47,8 +47,9 @@ async def project_for(operator: Operator, agent: "Agent", name: str | None) -> R
     if not (found := await operator.directory.for_operator(title)):
         return await projects.create(operator, title, "Imported from a Letta agent.")
     [room] = await operator.enter([only_one(title, found)])
-    # A member could have given their own project the default name.
-    if room.channel.platform != PROJECT or (name is None and room.channel.workspace != LOCAL):
+    # A member or a token could have given their own project that name.
+    is_the_operators = (room.channel.platform, room.channel.workspace) == (PROJECT, LOCAL)
+    if not (is_the_operators if name else await is_unshared(operator.database, room.channel, room.scope)):
         raise Conflict(f"Other people may read {title}.", "Use --channel to import into it, or --project another name.")
     return room
 

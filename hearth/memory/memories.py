@@ -51,6 +51,16 @@ HAND_OVER = text("""
         sources = sources || (TABLE trace)
     WHERE id = :key
 """)
+# An empty entry of a person's becomes a source of these, so that they go when that person is forgotten.
+CREDIT = text("""
+    WITH trace AS (
+        INSERT INTO entries (channel_id, external_id, kind, author_id, sent_at)
+        VALUES (:channel, 'report-' || gen_random_uuid(), 'report', :person, now()) RETURNING id
+    ) UPDATE entries SET sources = sources || (TABLE trace)
+    WHERE channel_id = :channel AND external_id = ANY(:ids) AND NOT deleted
+""")
+HOLD = text("SELECT text, title, tags, edited_at FROM entries WHERE id = :key AND NOT deleted FOR UPDATE")
+REINSTATE = text("DELETE FROM links WHERE to_id = :key AND relation = 'supersedes'")
 SUCCESSORS = text(f"""
     WITH RECURSIVE newer (old, new) AS (
         SELECT to_id, from_id FROM links WHERE to_id = ANY(:keys) AND relation = 'supersedes'
@@ -131,6 +141,23 @@ async def unlink(queries: Queries, scope: Scope, origin: str, target: str) -> No
 
 async def hand_over(transaction: Queries, memory: Remembered, person_id: str) -> None:
     await transaction.run(HAND_OVER, key=memory.key, person=person_id)
+
+
+async def credit(transaction: Queries, scope: Scope, entries: list[Entry], person_key: int) -> None:
+    await transaction.run(CREDIT, channel=scope.channel_id, ids=[one.id for one in entries], person=person_key)
+
+
+async def hold(transaction: Queries, read: Remembered, edit: Entry) -> bool:
+    """Lock it, and say whether it is still as it was read, with no later edit that would win."""
+    return any(
+        (now.text, now.title, tuple(now.tags)) == (read.text, read.title, read.tags)
+        and (now.edited_at is None or now.edited_at < edit.edited_at)
+        for now in await transaction.run(HOLD, key=read.key)
+    )
+
+
+async def reinstate(transaction: Queries, memory: Remembered) -> None:
+    await transaction.run(REINSTATE, key=memory.key)
 
 
 async def current_versions(queries: Queries, scope: Scope, entries: list[Remembered]) -> dict[int, Remembered]:

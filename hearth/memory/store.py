@@ -54,6 +54,10 @@ BYPASS = text("""
 FREE_ID = text("""
     UPDATE entries SET external_id = external_id || '-' || id WHERE channel_id = :channel AND external_id = :id
 """)
+RENEW = text("""
+    UPDATE entries SET sent_at = :at, author_id = (SELECT id FROM people WHERE external_id = :person)
+    WHERE channel_id = :channel AND external_id = :id AND NOT deleted AND edited_at = :at
+""")
 DELETE_PLACE = text("""
     UPDATE entries SET deleted = true
     WHERE channel_id = :channel AND (CAST(:thread AS text) IS NULL OR thread = :thread) AND NOT deleted
@@ -147,6 +151,11 @@ async def retire(transaction: Queries, scope: Scope, name: str) -> None:
     await transaction.run(BYPASS, channel=scope.channel_id, id=name)
     await delete(transaction, scope, [name])
     await free_id(transaction, scope, name)
+
+
+async def renew(transaction: Queries, scope: Scope, entry: Entry) -> None:
+    """What has just been replaced whole is its new author's, and its retention starts again."""
+    await transaction.run(RENEW, channel=scope.channel_id, id=entry.id, person=entry.author.id, at=entry.sent_at)
 
 
 async def free_id(queries: Queries, scope: Scope, name: str) -> None:

@@ -13,8 +13,9 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 # Some services' keys look like these, and their rules go by a word nearby. People need them far more often as what
 # they seem to be.
 _HASH_OR_UUID = re.compile(rb"[0-9a-f]{40}|[0-9a-f]{64}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
-# Kingfisher has no rule for the first, and finds the others only as they stand in a configuration file.
+# Kingfisher has no rule for the first two, and finds the others only as they stand in a configuration file.
 _DISCORD_TOKEN = re.compile(rb"\b[MNO][\w-]{22,27}\.[\w-]{6}\.[\w-]{27,40}")
+_HEARTH_TOKEN = re.compile(rb"hearth_[0-9a-f]{48}")
 _AWS_KEY_ID = re.compile(rb"\b(?:AKIA|ASIA)[A-Z2-7]{16}\b")
 _AWS_SECRET = re.compile(rb"(?<![\w/+])[A-Za-z0-9/+]{40}(?![\w/+])")
 
@@ -29,7 +30,7 @@ def redacted(text: str) -> str:
     content = storable(text).encode()
     places = [finding.to_dict()["location"] for finding in secret_scanner().scan(content)]
     spans = [(place["start_offset"], place["end_offset"]) for place in places]
-    spans += [found.span() for found in _DISCORD_TOKEN.finditer(content)]
+    spans += [found.span() for form in (_DISCORD_TOKEN, _HEARTH_TOKEN) for found in form.finditer(content)]
     if key_ids := [found.span() for found in _AWS_KEY_ID.finditer(content)]:
         spans += key_ids + [found.span() for found in _AWS_SECRET.finditer(content)]
     kept, position = [], 0

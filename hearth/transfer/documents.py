@@ -58,11 +58,14 @@ async def save(
     if known and known[0].files[0].id == file.id:
         return "unchanged"
     texts, now = await asyncio.to_thread(passages_of, name, await converter.text(kind, content)), datetime.now(UTC)
-    author = known[0].speaker if known else document.author
-    entry = Entry(document.id, author, file.name, now, "document", edited_at=now, files=(file,), is_evidence=False)
+    entry = Entry(
+        document.id, document.author, file.name, now, "document", edited_at=now, files=(file,), is_evidence=False
+    )
     prepared = await store.prepare(directory, scope, [entry])
     async with database.transaction() as transaction:
         await store.save(transaction, scope, prepared)
+        if known:
+            await store.renew(transaction, scope, entry)
         for holder in await recall.by_id(transaction, scope, [document.id]):
             passages = files.passage_entries(holder, file, texts)
             await store.save(transaction, scope, await store.prepare(directory, scope, passages))

@@ -36,8 +36,9 @@ CSV_COLUMNS = (
 # forgotten stays forgotten. What drew on another channel is left out: it could not be erased with its source there.
 PAGE = text("""
     SELECT m.*, CAST(m.resonance AS text) AS scores, p.external_id AS "user", p.name, p.is_bot,
-           ARRAY(SELECT external_id FROM entries WHERE id = ANY(m.sources) AND channel_id + 0 = :channel ORDER BY id)
-               AS source_ids,
+           ARRAY(SELECT external_id FROM entries WHERE id = ANY(m.sources) AND channel_id + 0 = :channel
+                   AND NOT (kind = 'report' AND sources IS NULL) ORDER BY id) AS source_ids,
+           (SELECT count(*) FROM entries WHERE id = ANY(m.sources) AND channel_id + 0 = :channel) AS sources_here,
            (SELECT max(edited_at) FROM entries WHERE id = ANY(m.sources)) AS sources_edited,
            (SELECT json_agg(json_build_object('relation', relation, 'to', target.external_id) ORDER BY relation, to_id)
             FROM links JOIN entries target ON target.id = to_id WHERE from_id = m.id) AS links
@@ -77,7 +78,7 @@ def _line(row: Any) -> Line | None:
         return None
     if row.deleted:
         return None if row.kind == "summary" else {"ts": row.sent_at.isoformat(), "deleted": True}
-    if row.kind != "memory" and len(row.source_ids) < len(row.sources or ()):
+    if row.kind != "memory" and row.sources_here < len(row.sources or ()):
         return None
     return {
         "user": row.user,

@@ -17,6 +17,10 @@ from hearth.storage.database import Database
 LONGEST_NAME = 80
 NO_FOLDER = "transcripts"
 IS_ARCHIVED = "SELECT archived FROM channels WHERE id = $1"
+SHARED = """
+    SELECT FROM tuples WHERE object IN ($1, $2) AND relation NOT IN ('workspace', 'home', 'while_private')
+      AND NOT EXISTS (SELECT FROM entries WHERE channel_id = $3 AND kind = 'message') LIMIT 1
+"""
 # Claude Code puts a worktree inside its repository. Codex puts it elsewhere, and keeps only the repository's name.
 WORKTREE = re.compile(r"/\.claude/worktrees/.*|^.*/\.codex/worktrees/[^/]+/")
 
@@ -25,6 +29,12 @@ def project_for(folder: str) -> Channel:
     """As it would be made. Half of its id comes from the last folder, so that a namesake's project can be told."""
     parts = _parts(folder)
     return _project(_digest(parts[-1] if len(parts) > 1 else "") + _digest("/".join(parts)), _fit(parts[-1]))
+
+
+async def is_unshared(database: Database, project: Channel, scope: Scope) -> bool:
+    """Whether private history may go there unasked: only the operator reads it, or it has some already."""
+    is_the_operators = (project.platform, project.workspace) == (PROJECT, LOCAL)
+    return is_the_operators and not await database.fetch(SHARED, scope.channel, scope.memory, scope.channel_id)
 
 
 def _parts(folder: str) -> list[str]:
@@ -69,11 +79,11 @@ class Projects:
     async def _named(self, name: str) -> tuple[Channel, Scope]:
         name = name.lstrip("#")
         found = await self._directory.for_operator(name)
-        if projects := [one for one in found if one[0].platform == PROJECT]:
+        if projects := [one for one in found if (one[0].platform, one[0].workspace) == (PROJECT, LOCAL)]:
             return only_one(name, projects)
         if found or name.lower() == DEFAULT_CHANNEL:
             raise HearthError(
-                f"{name} is a chat channel, and transcripts go only into a private project.",
+                f"{name} is a chat channel or a member's project, and transcripts go only into a project of your own.",
                 "Name a project, or none to get one for each repository.",
             )
         if _fit(name) != name:
@@ -92,7 +102,7 @@ class Projects:
             found = await self._directory.for_operator(name)
             for other, scope in found:
                 is_namesakes = len(parts) > 1 and other.id[:-5] == project.id[:-5]
-                if (other.platform, other.workspace) == (PROJECT, LOCAL) and not is_namesakes:
+                if not is_namesakes and await is_unshared(self._database, other, scope):
                     return other, scope
             if not found and name.lower() != DEFAULT_CHANNEL:
                 return await self._make(replace(project, name=name))

@@ -53,6 +53,10 @@ class Chat(BaseModel):
     stream_options: StreamOptions | None = None
 
 
+def _as_model(name: str) -> dict[str, Any]:
+    return {"id": name, "object": "model", "created": 0, "owned_by": "hearth"}
+
+
 def routes(site: Site) -> APIRouter:
     router = APIRouter(prefix="/v1", tags=["chat"])
 
@@ -62,10 +66,13 @@ def routes(site: Site) -> APIRouter:
         channels = [room.channel for room in await request.scope["caller"].every_room()]
         names = Counter((one.name or "").lower() for one in channels)
         ids = [one.name if one.name and names[one.name.lower()] == 1 else one.ref for one in channels]
-        return {
-            "object": "list",
-            "data": [{"id": one, "object": "model", "created": 0, "owned_by": "hearth"} for one in ids],
-        }
+        return {"object": "list", "data": list(map(_as_model, ids))}
+
+    @router.get("/models/{model:path}", summary="GET /v1/models/{model}")
+    async def model(request: Request, model: str) -> dict[str, Any]:
+        """Check that you may ask this one."""
+        await request.scope["caller"].room(model)
+        return _as_model(model)
 
     @router.post(
         "/chat/completions",

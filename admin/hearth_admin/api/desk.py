@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from hearth.actions import finding, projects
 from hearth.actions.caller import Caller, Room
 from hearth.actions.kit import Kit
-from hearth.errors import HearthError
+from hearth.errors import HearthError, Missing
 from hearth.memory.recall import Remembered
 from hearth_admin.api import shapes
 from hearth_admin.api.operations import Operation
@@ -62,7 +62,12 @@ class Desk:
     async def holder(self, record_id: str, project: str | None = None) -> Room:
         if project:
             return await self.room(project)
-        return self._enter([await finding.holder_of(self.caller, record_id)])[0]
+        try:
+            return self._enter([await finding.holder_of(self.caller, record_id)])[0]
+        except Missing:
+            if len(rooms := await self._in_use()) != 1:
+                raise
+            return self._enter(rooms)[0]
 
     async def _in_use(self) -> list[Room]:
         rooms = await self.caller.every_room()
@@ -89,7 +94,7 @@ class Desk:
             "text": f"{entry.text[:LONGEST_LISTED]}…" if is_long else entry.text,
             "author": entry.author,
             "ts": entry.sent_at,
-            "thread": entry.thread if entry.kind == "message" else None,
+            "thread": entry.thread if entry.kind in ("message", "remark") else None,
             "category": entry.title if entry.kind == "memory" else None,
             "tags": list(entry.tags),
             "file": entry.title if entry.kind == "passage" else None,

@@ -25,6 +25,7 @@ from hearth_admin.failures import Failure, failure_of
 from hearth_admin.site import Site
 
 PREFIX = "/api/v1"
+MAY_HOLD_SLASHES = re.compile(r"\{(memory_id|to|project)\}")
 ERRORS: dict[int | str, dict[str, Any]] = {
     status: {"model": shapes.Error} for status in (400, 401, 403, 404, 409, 413, 422, 429, 503)
 }
@@ -48,7 +49,7 @@ def routes(site: Site) -> FastAPI:
     for operation in OPERATIONS:
         method, path = operation.route.split()
         app.add_api_route(
-            PREFIX + path,
+            PREFIX + MAY_HOLD_SLASHES.sub(r"{\1:path}", path),
             _endpoint(site, operation),
             methods=[method],
             response_model=operation.gives,
@@ -97,10 +98,12 @@ def _endpoint(site: Site, operation: type[Operation]) -> Callable[..., Any]:
     return endpoint
 
 
-async def _failed(_: Request, error: Exception) -> Response:
+async def _failed(request: Request, error: Exception) -> Response:
     match error:
         case HearthError():
             return error_response(failure_of(error))
+        case RequestValidationError(body=bytes()) if "json" not in request.headers.get("content-type", ""):
+            return error_response(Failure(422, "invalid", "Send JSON, with `Content-Type: application/json`."))
         case RequestValidationError():
             return error_response(Failure(422, "invalid", faults_in(error.errors(), skip=1)))
         case HTTPException():

@@ -14,9 +14,11 @@ _FORMS = [
     (rf"""{_SETTING}["']? ?[=:] ?""", f"{_QUOTED}|{_BARE}"),
     (rf"""(?i:{_WORD}|secret_?key)["']? ?[=:] ?""", _QUOTED),
     (rf"(?i:{_WORD}|secret_?key)=", _BARE),
-    ("(?i:password|secret): ", rf"(?!(?:str|string);?\s*$){_BARE}(?=[ \r]*$)"),
+    ("(?i:password|secret|api[_-]?key): ", rf"(?!(?:str|string);?\s*$){_BARE}(?=[ \r]*$)"),
     (r"://[^\s:/@]{0,100}:", r"[^\s/]{1,200}(?=@)"),
-    ("Authorization: (?:Bearer|Basic) ", r"[\w.~+/=-]{8,}"),
+    ("(?i:password|api[_-]?key) = ", r"[^\s`$(]+(?=[ \r]*$)"),
+    ("--(?:password|token|api-key) ", rf"{_QUOTED}|(?!-){_BARE}"),
+    ("""(?i:authorization["']?: ?["']?(?:bearer|basic) )""", r"[\w.~+/=-]{8,}"),
 ]
 _SECRET = re.compile("|".join(f"({before})(?:{secret})" for before, secret in _FORMS), re.MULTILINE)
 _HINT = re.compile(f"{_WORD}|_key|_pass|_pwd|_salt|://|authorization".lower())  # many times faster to rule out
