@@ -1,6 +1,7 @@
 """A channel with an answer in its memory, for ambient mode to find."""
 
 import json
+from datetime import UTC, datetime
 
 from tests.harness import until
 
@@ -24,12 +25,14 @@ class Lounge:
         self.channel = await self.platform.channel()
         self.fact = await self.platform.say(self.channel, FACT, "bob", deliver=False, age=3 * 86400)
         await self.restart()
-        await self.world.caught_up(self.channel)
         return self
 
     async def restart(self, **settings):
+        """It waits for the catch-up, since ambient mode passes over a message that this finds first."""
         await self.world.stop()
+        began, read = datetime.now(UTC), "SELECT read_until >= $2 FROM channels WHERE external_id = $1"
         await self.world.start(**{"ambient_wait_seconds": 0, **settings})
+        await until(lambda: self.world.value(read, self.channel, began))
 
     async def set(self, mode="live", changes="cooldown = '0'"):
         key = "SELECT id FROM channels WHERE external_id = $1"

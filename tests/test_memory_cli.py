@@ -9,6 +9,8 @@ from tests import samples
 from tests.harness import World
 from tests.test_transfer import message_file, slack_export, write
 
+pytestmark = pytest.mark.slow  # each command starts a process
+
 
 async def lines(hearth, *arguments, **env):
     code, out, err = await hearth.run(*arguments, "--json", **env)
@@ -81,7 +83,6 @@ async def test_retention_erases_old_talk_for_good_and_keeps_notes(hearth, databa
     assert [word for word in ("marzipan", "nougat", "fudge") if word in dump] == ["nougat"]
 
 
-@pytest.mark.slow
 async def test_old_history_is_summarised_only_on_request_after_an_estimate(hearth, model):
     write("a.jsonl", message_file(*({"text": f"update {number}"} for number in range(300))))
     await lines(hearth, "import", "a.jsonl", **model.env)

@@ -76,6 +76,7 @@ async def team(world, temporal):
 
 
 @on_slack
+@pytest.mark.slow
 async def test_nothing_but_health_answers_a_stranger(world):
     await world.start(http=True)
     await world.ask(await world.platform.channel(name=SECRET), f"@hearth {SECRET}?")

@@ -21,6 +21,7 @@ async def channel(world):
 
 
 @on_slack
+@pytest.mark.slow
 async def test_a_link_works_once_and_a_sign_in_until_it_expires_or_is_ended(world, channel, hearth):
     link = (await hearth.ok("login")).strip()
     first, second = Visitor(world), Visitor(world)
