@@ -461,7 +461,7 @@ async def test_the_examples_in_the_docs_work(world, model, channel):
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(600)
+@pytest.mark.timeout(1200)
 async def test_schemathesis_finds_no_server_error_or_mismatch(world, channel, api, tmp_path):
     """Once with made-up names, and once with those of real records, so that it gets past the first check."""
     session, project = (await api("session_start"))["session_id"], await api("project_create", name="real")

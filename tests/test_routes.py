@@ -98,6 +98,7 @@ async def test_nothing_but_health_answers_a_stranger(world):
 @on_slack
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["alice", "admin", None])
+@pytest.mark.timeout(600)
 async def test_no_route_shows_or_changes_a_private_channel_for_someone_outside_it(world, team, name):
     vault, inside = team.vault, await signed_in(world, team.vault.channel, "owner")
     outside, before = await signed_in(world, team.channel, name), await world.value(OF_THE_CHANNEL, team.vault.key)
@@ -159,6 +160,7 @@ async def test_a_member_changes_only_what_chat_would_let_them(world, team):
 
 @on_slack
 @pytest.mark.slow
+@pytest.mark.timeout(600)
 async def test_no_operation_shows_or_changes_a_private_channel_for_a_token_outside_it(world, team):
     vault, lobby, reading = team.vault, team.channel, await token_for(world, team.vault.channel, may_write=False)
     before = await world.value(OF_THE_CHANNEL, vault.key)
