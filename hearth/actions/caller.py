@@ -18,7 +18,6 @@ from hearth.storage.database import Database, Queries
 Found = Sequence[tuple[Channel, Scope]]
 OF_MEMORY = ("can_read", "can_write", "can_erase_others")
 READING = ("can_read", "can_export")  # whoever may export a channel may see it
-ARCHIVED = "SELECT FROM channels WHERE id = $1 AND archived"
 WORKSPACES = "SELECT id, platform, external_id FROM workspaces WHERE id = coalesce($1, id) ORDER BY id"
 NO_SUCH = "There is no such channel or project, or it is not one that you may read."
 
@@ -53,7 +52,7 @@ class Room:
         if not (verdict := await self.may(*relations)):
             raise Denied(verdict)
         is_project_write = "can_write" in relations and self.channel.platform == PROJECT
-        if is_project_write and not even_if_archived and await self.database.fetch(ARCHIVED, self.scope.channel_id):
+        if is_project_write and not even_if_archived and await self.caller.directory.is_archived(self.scope):
             raise Conflict("This project is archived.", "Update it with `archived` false first.")
         return verdict
 

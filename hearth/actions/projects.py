@@ -1,6 +1,5 @@
 """Projects: memory with no chat behind it. One is private to its maker and whomever they add."""
 
-import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -8,13 +7,12 @@ from sqlalchemy import text
 
 from hearth.actions.caller import Caller, Room
 from hearth.errors import Conflict, HearthError
-from hearth.events import Channel
 from hearth.governance import tuples
 from hearth.governance.fga.evaluator import Fact
 from hearth.memory.directory import LOCAL, PROJECT
 from hearth.memory.text import redacted
 from hearth.storage.database import Queries
-from hearth.transfer.projects import LONGEST_NAME
+from hearth.transfer.projects import LONGEST_NAME, new_project
 
 LONGEST_DESCRIPTION, MOST_EACH = 2000, 500
 
@@ -55,7 +53,7 @@ async def create(caller: Caller, name: str, description: str = "") -> Room:
     verdict, name, description = await caller.may_make_projects(), _name(name), _description(description)
     where = caller.workspace
     home = {"platform": where.platform if where else LOCAL, "workspace": where.id if where else LOCAL}
-    channel = Channel(PROJECT, home["workspace"], f"project-{secrets.token_hex(5)}", name, "private", threaded=False)
+    channel = new_project(name, home["workspace"])
     await _refuse_a_channels_name(caller, name)
     async with caller.database.transaction() as transaction:
         if await _count_unless_taken(transaction, caller, name) >= MOST_EACH:

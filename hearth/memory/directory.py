@@ -70,6 +70,7 @@ LIVELIEST_FIRST = text(f"""
     ORDER BY (SELECT max(sent_at) FROM entries WHERE channel_id = c.id) DESC NULLS LAST
 """)
 NAMES = text("SELECT external_id, name FROM people WHERE external_id = ANY(:ids) AND name IS NOT NULL")
+ARCHIVED = "SELECT FROM channels WHERE id = $1 AND archived"
 EVERY = f"{CHANNELS} ORDER BY c.id"
 NAMED = f"""
     {CHANNELS} WHERE c.external_id = $1 OR lower(c.name) = lower(ltrim($1, '#'))
@@ -171,6 +172,9 @@ class Directory:
         if not found:
             raise HearthError(f"There is no channel {name}.", "`hearth memory status` lists them.")
         return only_one(name, found)
+
+    async def is_archived(self, scope: Scope) -> bool:
+        return bool(await self._database.fetch(ARCHIVED, scope.channel_id))
 
     async def names_of(self, person_ids: Iterable[str]) -> dict[str, str]:
         return {row.external_id: row.name for row in await self._database.run(NAMES, ids=list(person_ids))}

@@ -16,7 +16,6 @@ from hearth.storage.database import Database
 
 LONGEST_NAME = 80
 NO_FOLDER = "transcripts"
-IS_ARCHIVED = "SELECT archived FROM channels WHERE id = $1"
 SHARED = """
     SELECT FROM tuples WHERE object IN ($1, $2) AND relation NOT IN ('workspace', 'home', 'while_private')
       AND NOT EXISTS (SELECT FROM entries WHERE channel_id = $3 AND kind = 'message') LIMIT 1
@@ -28,7 +27,8 @@ WORKTREE = re.compile(r"/\.claude/worktrees/.*|^.*/\.codex/worktrees/[^/]+/")
 def project_for(folder: str) -> Channel:
     """As it would be made. Half of its id comes from the last folder, so that a namesake's project can be told."""
     parts = _parts(folder)
-    return _project(_digest(parts[-1] if len(parts) > 1 else "") + _digest("/".join(parts)), _fit(parts[-1]))
+    digits = _digest(parts[-1] if len(parts) > 1 else "") + _digest("/".join(parts))
+    return new_project(_fit(parts[-1]), digits=digits)
 
 
 async def is_unshared(database: Database, project: Channel, scope: Scope) -> bool:
@@ -53,8 +53,8 @@ def _fit(name: str) -> str:
     return " ".join(printable[-LONGEST_NAME:].lstrip("# ").split()) or NO_FOLDER
 
 
-def _project(digits: str, name: str) -> Channel:
-    return Channel(PROJECT, LOCAL, f"project-{digits}", name, "private", threaded=False)
+def new_project(name: str, workspace: str = LOCAL, digits: str = "") -> Channel:
+    return Channel(PROJECT, workspace, f"project-{digits or secrets.token_hex(5)}", name, "private", threaded=False)
 
 
 class Projects:
@@ -68,8 +68,7 @@ class Projects:
         """The one with this name, or else the folder's. None if it is archived."""
         if (key := name or folder) not in self._chosen:
             project, scope = await (self._named(name) if name else self._of_folder(folder))
-            [[is_archived]] = await self._database.fetch(IS_ARCHIVED, scope.channel_id)
-            if is_archived:
+            if is_archived := await self._directory.is_archived(scope):
                 self._problem(f"The project {project.title} is archived, so its transcripts are left out.")
             else:
                 self.used[project] = scope
@@ -91,7 +90,7 @@ class Projects:
                 f"There is no project {name}, and a new one cannot be called that.",
                 f"Use up to {LONGEST_NAME} characters, with no colon and single spaces.",
             )
-        return await self._make(_project(secrets.token_hex(5), name))
+        return await self._make(new_project(name))
 
     async def _of_folder(self, folder: str) -> tuple[Channel, Scope]:
         project, parts = project_for(folder), _parts(folder)
