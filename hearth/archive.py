@@ -4,26 +4,20 @@ import codecs
 import errno
 import json
 import os
-import sys
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from compression import zstd
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import IO, Any, TypeVar, cast
+from typing import IO, Any, cast
 
 import ijson
 
 from hearth.errors import HearthError
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
-Item = TypeVar("Item")
 LARGEST_RECORD = 64 * 2**20  # bytes of one JSON value; a ChatGPT conversation is one
 MOST_COMPRESSED = 1000  # text packs about tenfold
 LONG_LINE = 2**20  # bytes
@@ -48,7 +42,7 @@ class Archive:
     zipped: zipfile.ZipFile | None = None
     claimed: set[str] = field(default_factory=set)  # a reader adds the names that are part of its export
 
-    def only(self, name: str) -> "Archive":
+    def only(self, name: str) -> Archive:
         return replace(self, names=[name])
 
     def where(self, name: str) -> Path:
@@ -87,7 +81,7 @@ class Archive:
         )
         self.problem(name, place, error.strerror if isinstance(error, OSError) and error.strerror else cause)
 
-    def records(self, name: str, prefix: str, read: Callable[[Any], Item]) -> Iterator[Item]:
+    def records[Item](self, name: str, prefix: str, read: Callable[[Any], Item]) -> Iterator[Item]:
         """Read each JSON value at an ijson prefix. A bad one is reported and skipped; broken JSON ends the file."""
         number = 0
         try:
@@ -105,7 +99,7 @@ class Archive:
         except READ_ERRORS as error:
             self.unreadable(name, f"after record {number}", error)
 
-    def lines(
+    def lines[Item](
         self,
         name: str,
         read: Callable[[Any, str], Item],

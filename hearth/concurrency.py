@@ -29,8 +29,7 @@ class Bell:
 
     async def wait(self, seconds: float | None) -> None:
         with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):  # before Python 3.12, wait_for can swallow a cancellation
-                await self._rung.wait()
+            await asyncio.wait_for(self._rung.wait(), seconds)
         self._rung.clear()
 
 

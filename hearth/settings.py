@@ -5,7 +5,7 @@ import os
 import re
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 import platformdirs
@@ -199,10 +199,7 @@ class Settings(EnvironmentSettings):
         return timedelta(hours=self.stale_hours)
 
 
-AnySettings = TypeVar("AnySettings", bound=EnvironmentSettings)
-
-
-def read(kind: type[AnySettings]) -> AnySettings:
+def read[AnySettings: EnvironmentSettings](kind: type[AnySettings]) -> AnySettings:
     """Read one group of settings. An error names the setting and never repeats its value, which may be a secret."""
     try:
         return kind()

@@ -85,7 +85,7 @@ class Parts:
     search: Search
     converter: Converter
     answerer: Answerer
-    writer: "Writer | None"
+    writer: Writer | None
     summariser: Summariser
     toolbox: Toolbox
     conduct: Conduct
@@ -93,7 +93,7 @@ class Parts:
     ambient: Means
     closer: Closer
     dreamer: Dreamer
-    letta: "Syncer | None"
+    letta: Syncer | None
 
 
 @asynccontextmanager

@@ -170,7 +170,7 @@ async def test_audit_and_budgets(world, team, page):
     exported = list(csv.DictReader(io.StringIO(Path(await (await saving.value).path()).read_text("utf-8-sig"))))
     assert [row["action"] for row in exported] == ["reply"] * await page.locator("tbody tr").count()
     await page.locator(f"a[href$='id={lobby.row}']").click()
-    for words in ("what about goldfish?", "is present in", "Cited (1)", "rotated every Friday", "110 tokens"):
+    for words in ("what about goldfish?", "is home of the", "Cited (1)", "rotated every Friday", "110 tokens"):
         await says(page, words)
     await press(page, "All rows", "link")
     await press(page, "Verify the chain")

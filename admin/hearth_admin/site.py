@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Coroutine
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from hearth.actions.kit import Kit
 from hearth.actions.reception import Reception
@@ -12,8 +12,6 @@ from hearth.governance.bundle import Governance
 from hearth.settings import Settings
 from hearth_admin.chat import ConsoleChat
 from hearth_admin.throttle import Throttle
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,7 @@ class Site:
     bad_tokens: Throttle = field(default_factory=lambda: Throttle("wrong tokens"))
     background: set[asyncio.Task[Any]] = field(default_factory=set)
 
-    def start(self, job: Coroutine[Any, Any, Result]) -> asyncio.Task[Result]:
+    def start[Result](self, job: Coroutine[Any, Any, Result]) -> asyncio.Task[Result]:
         """It outlives its request, and is cancelled with the server."""
         self.background.add(task := asyncio.create_task(job))
         task.add_done_callback(self.background.discard)

@@ -35,7 +35,7 @@ class Known:
 class Room:
     """A channel that the caller may read."""
 
-    caller: "Caller"
+    caller: Caller
     channel: Channel
     scope: Scope
     verdict: Verdict

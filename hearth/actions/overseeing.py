@@ -4,7 +4,6 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TypeVar
 
 from sqlalchemy import text
 
@@ -26,7 +25,6 @@ from hearth.tasks.routines import Routine
 from hearth.tools import approvals
 from hearth.tools.toolbox import Step
 
-AnyJob = TypeVar("AnyJob", bound=Job)
 MOST_WAITING = 20
 
 PAGE = "t.channel_id + 0 = ANY(CAST(:channels AS bigint[])) AND t.id < :before ORDER BY t.id DESC LIMIT :limit"
@@ -71,12 +69,12 @@ async def standing_routines(caller: Caller, keys: list[int], limit: int, before:
     return await _readable(caller, list(map(Routine.of, rows)))
 
 
-async def _readable(caller: Caller, jobs: Sequence[AnyJob]) -> list[AnyJob]:
+async def _readable[AnyJob: Job](caller: Caller, jobs: Sequence[AnyJob]) -> list[AnyJob]:
     rooms = await caller.rooms({job.channel_id for job in jobs})
     return [job for job in jobs if job.channel_id in rooms]
 
 
-async def _with_room(caller: Caller, job: AnyJob | None, missing: Missing) -> tuple[Room, AnyJob]:
+async def _with_room[AnyJob: Job](caller: Caller, job: AnyJob | None, missing: Missing) -> tuple[Room, AnyJob]:
     if job and (rooms := await caller.enter([(job.channel, job.scope)])):
         return rooms[0], job
     raise missing

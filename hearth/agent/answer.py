@@ -42,7 +42,7 @@ class Answer:
     dropped: list[Remembered] = field(default_factory=list)  # for the audit log: found, and not used
 
     @classmethod
-    def quoting(cls, markdown: str, outcome: str, entries: Iterable[Remembered]) -> "Answer":
+    def quoting(cls, markdown: str, outcome: str, entries: Iterable[Remembered]) -> Answer:
         sources = Sources()
         return cls(markdown, outcome, sources, [sources.add(entry) for entry in entries])
 

@@ -4,7 +4,7 @@ import asyncio
 import random
 from collections.abc import AsyncIterable, Awaitable, Callable, Sequence
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import structlog
 from pydantic_ai import Agent, AgentRunResult, PromptedOutput, RunContext, UsageLimits
@@ -21,8 +21,6 @@ from hearth.governance.meter import Meter
 
 log = structlog.get_logger()
 
-Result = TypeVar("Result")
-Output = TypeVar("Output")
 TRIES = 3
 LONGEST_WAIT = 20  # seconds; if a provider asks for more, the person is told instead of kept waiting
 MOST_REQUESTS = 5  # in one run
@@ -35,7 +33,7 @@ class Calls:
         self._routes = {None: routes[0]} | {tariff.model: (model, tariff) for model, tariff in routes}
         self._patience = patience
 
-    async def run(
+    async def run[Output](
         self,
         agent: Agent[Any, Output],
         prompt: str | Sequence[UserContent] | None,
@@ -71,7 +69,7 @@ class Calls:
                 **options,
             )
 
-    async def typed(
+    async def typed[Output](
         self, output: type[Output], instructions: str, prompt: str, meter: Meter, max_tokens: int
     ) -> Output | None:
         """One call, with no tool, so that any model can. None if the reply is not of that type. Raises ModelFailed."""
@@ -79,7 +77,7 @@ class Calls:
             result = await self.run(
                 _agent_for(cast(type, output)), prompt, meter, max_tokens, most_requests=1, instructions=instructions
             )
-        except (errors.UsageLimitExceeded, errors.UnexpectedModelBehavior):
+        except errors.UsageLimitExceeded, errors.UnexpectedModelBehavior:
             return None
         except (errors.AgentRunError, TimeoutError) as error:
             raise ModelFailed(error) from error
@@ -100,7 +98,7 @@ def _agent_for(output: Any) -> Agent[None, Any]:
     return Agent(name="hearth", output_type=PromptedOutput(output))
 
 
-async def retrying(
+async def retrying[Result](
     attempt: Callable[[], Awaitable[Result]], adapt: Callable[[Exception], bool] = lambda _: False
 ) -> Result:
     """Raises ModelFailed. `adapt` may change how the next attempt asks, and then says so: that try is free."""

@@ -4,7 +4,6 @@ import re
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import structlog
 from pydantic_ai import exceptions as errors
@@ -16,7 +15,6 @@ from hearth.settings import Settings
 
 log = structlog.get_logger()
 
-Result = TypeVar("Result")
 LEAST_CONTEXT = 125  # tokens; enough for a question and a message or two
 TOOLS_REST = 3600  # seconds without the tool after a server refused it
 # Servers refuse tools with any of these statuses, and agree on nothing but naming them.
@@ -49,7 +47,7 @@ class Planner:
         self._no_tools_until: dict[str | None, float] = {}
         self._tools_have_worked: set[str | None] = set()
 
-    async def ask(self, attempt: Callable[[Plan], Awaitable[Result]], meter: Meter, *, granted: bool) -> Result:
+    async def ask[Result](self, attempt: Callable[[Plan], Awaitable[Result]], meter: Meter, *, granted: bool) -> Result:
         model = await meter.channels_model() or self._settings.model
         tools = time.monotonic() >= self._no_tools_until.get(model, 0)
         plan = Plan(model, self._settings.context_tokens, self._settings.answer_tokens, tools, granted)

@@ -41,7 +41,7 @@ class Means:
     settings: Settings
     governance: Governance
     search: Search
-    judge: "Judge | None"
+    judge: Judge | None
     may_say: Callable[[str], bool]
 
 

@@ -50,7 +50,7 @@ class Case:
         return len(self.prompt.encode()) // BYTES_PER_TOKEN + USUAL_OVERHEAD
 
     async def judged(
-        self, judge: "Judge | None", guidance: str, meter: Meter, may_say: Callable[[str], bool]
+        self, judge: Judge | None, guidance: str, meter: Meter, may_say: Callable[[str], bool]
     ) -> Judgement:
         if judge is None:
             return Judgement(cited=self.evidence.entries[:MOST_CITED], fault=NO_MODEL)

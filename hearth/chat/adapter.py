@@ -4,14 +4,13 @@ import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from hearth.chat.dialect import Dialect
 from hearth.concurrency import backoff
 from hearth.errors import Finding, HearthError
 from hearth.events import Channel, Event, File, Message, Person, Place, Role
 
-Result = TypeVar("Result")
 # Returns once the event is committed. If it raises, the event must not be acknowledged.
 Receive = Callable[[Event], Awaitable[None]]
 
@@ -136,7 +135,7 @@ class Adapter(Protocol):
         """Without links, the core quotes the messages that an answer cites."""
 
 
-async def patiently(request: Callable[[], Awaitable[Result]], *, retries: int = 0) -> Result:
+async def patiently[Result](request: Callable[[], Awaitable[Result]], *, retries: int = 0) -> Result:
     """Wait out rate limits. A request that is safe to repeat may also have `retries` after Unconfirmed."""
     failures = 0
     while True:

@@ -44,7 +44,7 @@ class Attachments:
         directory: Directory,
         adapter: Adapter,
         converter: Converter,
-        writer: "Writer | None",
+        writer: Writer | None,
         settings: Settings,
     ) -> None:
         self._governance = governance

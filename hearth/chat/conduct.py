@@ -28,7 +28,7 @@ _UNFINISHED_ENTITY = re.compile(r"&#?\w{0,32}$")
 
 
 class Conduct:
-    def __init__(self, governance: Governance, constitution: Constitution, writer: "Writer | None") -> None:
+    def __init__(self, governance: Governance, constitution: Constitution, writer: Writer | None) -> None:
         self._governance = governance
         self._constitution = constitution
         self._writer = writer

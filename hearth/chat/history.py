@@ -64,7 +64,7 @@ class History:
         try:
             async with asyncio.timeout(BRIEFLY):
                 await self._reader.read_thread(place, None)
-        except (PlatformError, TimeoutError):
+        except PlatformError, TimeoutError:
             return False
         return True
 

@@ -206,5 +206,5 @@ class _Writer:
                 rows[-1].append(CITATION.sub("", cell))
         widths = [min(40, max(map(len, column))) for column in zip(*rows, strict=True)]
         rows.insert(1, ["-" * width for width in widths])
-        table = "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        table = "\n".join("  ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in rows)
         return [*self._fenced(table), *self._lines(self._text("".join(dict.fromkeys(citations))), "")]

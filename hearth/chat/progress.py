@@ -147,7 +147,7 @@ class Draft:
         except Unconfirmed:
             self._strays.unknown = self._strays.draft is None
             self._strays.spoil_draft()
-        except (HearthError, duties.TakenOver):
+        except HearthError, duties.TakenOver:
             pass  # the answer will meet the same
         finally:
             if counted:

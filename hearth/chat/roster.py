@@ -147,7 +147,7 @@ class Roster:
         try:
             async with asyncio.timeout(PATIENCE):
                 listed = await patiently(partial(self._people.channels_of, where.workspace, person_id), retries=1)
-        except (PlatformError, TimeoutError):
+        except PlatformError, TimeoutError:
             return {}, False
         if listed is not None:
             theirs, who = {key: one for key, one in beside.items() if one.id in listed}, tuples.person(person_id)

@@ -23,7 +23,7 @@ GATHER = 3  # seconds; a burst of messages makes one update
 
 
 class Summariser:
-    def __init__(self, governance: Governance, writer: "Writer | None") -> None:
+    def __init__(self, governance: Governance, writer: Writer | None) -> None:
         self._governance = governance
         self._database = governance.database
         self._directory = Directory(governance.database)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def mirror(name: str, yes: bool) -> None:
-    async def job(operator: Operator, server: "Server") -> None:
+    async def job(operator: Operator, server: Server) -> None:
         room = await room_called(operator, name)
         if room.channel.kind != "public":
             say(f"{name} is {room.channel.kind}. Its summary and memories would be seen by whoever can use Letta.")
@@ -31,7 +31,7 @@ def mirror(name: str, yes: bool) -> None:
 
 
 def unmirror(name: str) -> None:
-    async def job(operator: Operator, server: "Server") -> None:
+    async def job(operator: Operator, server: Server) -> None:
         await mirrors.stop(room := await room_called(operator, name))
         await _catch_up(operator, server, [room])
 
@@ -39,7 +39,7 @@ def unmirror(name: str) -> None:
 
 
 def sync() -> None:
-    async def job(operator: Operator, server: "Server") -> None:
+    async def job(operator: Operator, server: Server) -> None:
         await _catch_up(operator, server, [room for room, _ in await _listed(operator, "letta.sync")])
 
     _with_letta(job)
@@ -61,7 +61,7 @@ def import_agent(name: str, project: str | None, channel: str | None, as_json: b
     if project and channel:
         raise HearthError("Give --project or --channel, and not both.")
 
-    async def job(operator: Operator, server: "Server") -> None:
+    async def job(operator: Operator, server: Server) -> None:
         agent = await server.agent(name)
         room = await (room_called(operator, channel) if channel else importing.project_for(operator, agent, project))
         counts = await importing.import_agent(room, server, agent)
@@ -76,7 +76,7 @@ def import_agent(name: str, project: str | None, channel: str | None, as_json: b
     _with_letta(job)
 
 
-def _with_letta(job: Callable[[Operator, "Server"], Awaitable[None]]) -> None:
+def _with_letta(job: Callable[[Operator, Server], Awaitable[None]]) -> None:
     async def connected(operator: Operator) -> None:
         async with server_for(operator.settings) as server:
             await job(operator, server)
@@ -92,7 +92,7 @@ async def _listed(operator: Operator, action: str) -> list[tuple[Room, Standing]
     return found
 
 
-async def _catch_up(operator: Operator, server: "Server", rooms: list[Room]) -> None:
+async def _catch_up(operator: Operator, server: Server, rooms: list[Room]) -> None:
     from hearth.letta.syncing import Syncer  # it needs the extra
 
     failure = None

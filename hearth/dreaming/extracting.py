@@ -103,7 +103,7 @@ class _Sorting:
                     linked
                 ):
                     self._conflict(second.id, second.text, first, [second])
-        except (HearthError, ValueError):
+        except HearthError, ValueError:
             return None
         return self._harvest
 

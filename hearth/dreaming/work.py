@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
@@ -23,7 +23,6 @@ from hearth.vocabulary import Relation
 if TYPE_CHECKING:
     from hearth.agent.calls import Calls
 
-Output = TypeVar("Output", bound=BaseModel)
 MOST_MEMORIES = 5000  # of a channel's latest, that are compared
 
 
@@ -65,14 +64,14 @@ class Known:
 class Dream:
     database: Database
     settings: Settings
-    calls: "Calls | None"
+    calls: Calls | None
     may_say: Callable[[str], bool]
     scope: Scope
     meter: Meter
     progress: Progress
     now: datetime
 
-    async def ask(self, output: type[Output], instructions: str, prompt: str) -> Output | None:
+    async def ask[Output: BaseModel](self, output: type[Output], instructions: str, prompt: str) -> Output | None:
         assert self.calls
         return await self.calls.typed(output, instructions, prompt, self.meter, self.settings.answer_tokens)
 

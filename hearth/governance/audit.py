@@ -40,7 +40,7 @@ class Key:
         self.id = self.sign(b"id").hex()[:12]
 
     @classmethod
-    def read(cls, path: Path) -> "Key":
+    def read(cls, path: Path) -> Key:
         if len(secret := read_text(path).strip()) < SHORTEST_KEY:
             raise HearthError(f"{path} does not hold an audit key.", "Restore it from a backup.")
         return cls(secret)

@@ -49,11 +49,11 @@ class Checkpoint:
     link: str
 
     @classmethod
-    def read(cls, path: Path) -> "Checkpoint":
+    def read(cls, path: Path) -> Checkpoint:
         try:
             saved = json.loads(read_text(path))
             return cls(str(saved["key"]), int(saved["position"]), str(saved["link"]))
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise HearthError(f"{path} is not a checkpoint.", "`hearth audit checkpoint` prints one.") from None
 
     def __str__(self) -> str:

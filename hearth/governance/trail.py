@@ -114,7 +114,7 @@ def _line(row: Any) -> Line:
     line = dict(zip(COLUMNS, [row_id, at.isoformat(), *fields, None, None, None], strict=True))
     try:
         return {**line, **json.loads(detail)}
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise HearthError(
             f"Row {row_id} of the audit log is not as hearth wrote it.", "Run `hearth audit verify`."
         ) from None

@@ -27,10 +27,10 @@ class Amount:
     tokens: int = 0
     usd: float = 0
 
-    def __add__(self, other: "Amount") -> "Amount":
+    def __add__(self, other: Amount) -> Amount:
         return Amount(self.calls + other.calls, self.tokens + other.tokens, self.usd + other.usd)
 
-    def __mul__(self, times: float) -> "Amount":
+    def __mul__(self, times: float) -> Amount:
         return Amount(round(self.calls * times), round(self.tokens * times), self.usd * times)
 
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from hearth.letta.server import Server
 
 
-def server_for(settings: Settings) -> "Server":
+def server_for(settings: Settings) -> Server:
     if not settings.letta_url:
         raise HearthError("HEARTH_LETTA_URL is not set.", "Set it to a Letta server's address; see docs/letta.md.")
     if find_spec("letta_client") is None:

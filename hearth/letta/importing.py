@@ -39,7 +39,7 @@ NOTE = text("""
 """)
 
 
-async def project_for(operator: Operator, agent: "Agent", name: str | None) -> Room:
+async def project_for(operator: Operator, agent: Agent, name: str | None) -> Room:
     """With no name: where the agent's memory went before, or else a project named for it."""
     if name is None and (before := await operator.database.run(LAST_HOME, agent=agent.id)):
         return (await operator.rooms(before[0]))[before[0].channel_id]
@@ -54,7 +54,7 @@ async def project_for(operator: Operator, agent: "Agent", name: str | None) -> R
     return room
 
 
-async def import_agent(room: Room, server: "Server", agent: "Agent") -> Counter[str]:
+async def import_agent(room: Room, server: Server, agent: Agent) -> Counter[str]:
     """Count its blocks and passages by their outcomes. Each batch commits, so a second run carries on."""
     verdict, counts, batch = await room.require("can_write"), Counter[str](), []
     async for item in server.memory_of(agent):
@@ -68,7 +68,7 @@ async def import_agent(room: Room, server: "Server", agent: "Agent") -> Counter[
     return counts + await _save(room, verdict, agent, batch)
 
 
-async def _save(room: Room, verdict: Verdict, agent: "Agent", items: list["Item"]) -> Counter[str]:
+async def _save(room: Room, verdict: Verdict, agent: Agent, items: list[Item]) -> Counter[str]:
     scope, directory, counts = room.scope, room.caller.directory, Counter[str]()
     digests = {item.id: room.caller.governance.audit.digest(item.text) for item in items}
     entries = {item.id: _entries(agent, item) for item in items}
@@ -98,7 +98,7 @@ async def _save(room: Room, verdict: Verdict, agent: "Agent", items: list["Item"
     return counts
 
 
-def _entries(agent: "Agent", item: "Item") -> list[Entry]:
+def _entries(agent: Agent, item: Item) -> list[Entry]:
     """The agent is their author, and a bot: a model wrote them."""
     author, now = Person(f"letta:{agent.id}", agent.name, is_bot=True), datetime.now(UTC)
     tags = tuple(tag[:LONGEST_TAG] for tag in tidy_tags(["letta", *item.tags])[:MOST_TAGS])

@@ -123,7 +123,7 @@ def periods_in(text: str, today: date) -> list[Period]:
             found = {name: value for name, value in match.groupdict().items() if value}
             try:
                 periods.append(read(found, today))
-            except (ValueError, OverflowError):  # 31 February
+            except ValueError, OverflowError:  # 31 February
                 continue
             text = text.replace(match[0], " | ", 1)
     return periods

@@ -115,7 +115,7 @@ class LocalEmbedder:
 
 
 @cache
-def _load(folder: Path, model_file: str) -> "TextEmbedding":
+def _load(folder: Path, model_file: str) -> TextEmbedding:
     from fastembed import TextEmbedding
     from fastembed.common.model_description import ModelSource, PoolingType
 
@@ -144,7 +144,7 @@ class RemoteEmbedder:
         try:
             async with asyncio.timeout(QUERY_PATIENCE):
                 return QueryVector(self.name, (await self.entries([text], scope))[0]) if self._litellm else None
-        except (HearthError, TimeoutError):
+        except HearthError, TimeoutError:
             return None
 
     async def entries(self, texts: Sequence[str], scope: Scope) -> list[Vector]:

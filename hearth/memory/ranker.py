@@ -22,7 +22,7 @@ class Ranker:
     output: Column
 
     @classmethod
-    def from_json(cls, weights: dict[str, Any]) -> "Ranker":
+    def from_json(cls, weights: dict[str, Any]) -> Ranker:
         return cls(weights["signals"], *(np.array(weights[part]) for part in ("direct", "hidden", "bias", "output")))
 
     def score(self, columns: dict[str, Column]) -> Column:

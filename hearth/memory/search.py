@@ -72,12 +72,12 @@ class _Candidate:
     def is_related(self) -> bool:
         return self.matches() or self.signal("keywords_conversation") > 0
 
-    def is_like(self, other: "_Candidate") -> bool:
+    def is_like(self, other: _Candidate) -> bool:
         mine, theirs = set(self.row.terms), other.row.terms
         shared = len(mine.intersection(theirs))
         return bool(self.row.shape == other.row.shape or shared >= ALIKE * (len(mine) + len(theirs) - shared))
 
-    def says_the_same_as(self, other: "_Candidate") -> bool:
+    def says_the_same_as(self, other: _Candidate) -> bool:
         return bool(self.row.text == other.row.text and self.row.author_id == other.row.author_id)
 
     def hit(self, *, explained: bool) -> Hit:

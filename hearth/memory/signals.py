@@ -69,10 +69,14 @@ class _Layout:
         return shifted
 
     def best(self, values: Column) -> Column:
-        return np.maximum.reduceat(values, self._starts)[self._conversation]
+        return self._across(np.maximum, values)
 
     def total(self, values: Column) -> Column:
-        return np.add.reduceat(values, self._starts)[self._conversation]
+        return self._across(np.add, values)
+
+    def _across(self, combine: np.ufunc, values: Column) -> Column:
+        combined: Column = combine.reduceat(values, self._starts)[self._conversation]
+        return combined
 
 
 def _relative(values: Column) -> Column:

@@ -42,7 +42,7 @@ def redacted(text: str) -> str:
 
 
 @cache
-def secret_scanner() -> "Scanner":
+def secret_scanner() -> Scanner:
     from kingfisher_sdk import Rules, Scanner
 
     return Scanner(Rules(), base64=False)

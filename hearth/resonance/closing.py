@@ -78,7 +78,7 @@ class _Record:
 
 class Closer:
     def __init__(
-        self, governance: Governance, calls: "Calls | None", settings: Settings, may_say: Callable[[str], bool]
+        self, governance: Governance, calls: Calls | None, settings: Settings, may_say: Callable[[str], bool]
     ) -> None:
         self._governance = governance
         self._database = governance.database

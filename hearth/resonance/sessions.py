@@ -110,7 +110,7 @@ class Session:
     detail: dict[str, Any]
 
     @classmethod
-    def of(cls, row: Row[*tuple[Any, ...]]) -> "Session":
+    def of(cls, row: Row[*tuple[Any, ...]]) -> Session:
         return cls(remembered_from(row), tuple(json.loads(row.scores)) if row.scores else None, row.detail or {})
 
 

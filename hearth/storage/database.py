@@ -103,7 +103,7 @@ class Database:
                 await asyncio.shield(connection.invalidate())
 
 
-async def _connect(url: str) -> "asyncpg.Connection[Any]":
+async def _connect(url: str) -> asyncpg.Connection[Any]:
     connection = await asyncpg.connect(url, timeout=10)  # it reads libpq's options too, such as sslmode
     # Every query is written for an index. Planning one can cost more than running it, and a plan made while a table
     # was small must still be good when it is large.

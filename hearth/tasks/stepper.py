@@ -35,7 +35,7 @@ NOT_ALLOWED = "This workspace's policy no longer lets the person who asked run t
 
 class Stepper:
     def __init__(
-        self, settings: Settings, governance: Governance, search: Search, toolbox: Toolbox, agent: "TaskAgent | None"
+        self, settings: Settings, governance: Governance, search: Search, toolbox: Toolbox, agent: TaskAgent | None
     ) -> None:
         self._settings = settings
         self._governance = governance

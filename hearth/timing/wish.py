@@ -55,7 +55,7 @@ class Wish(BaseModel):
     def has_day(self) -> bool:
         return bool(self.every or self.weekdays or self.day or self.ahead or self.doubt)
 
-    def amended(self, reply: "Wish") -> "Wish":
+    def amended(self, reply: Wish) -> Wish:
         """A reply that names a day replaces all that was said of the day."""
         if self.doubt == AGAIN.doubt:
             return reply

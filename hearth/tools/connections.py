@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from mcp import Client, MCPError, types
 
@@ -12,7 +12,6 @@ from hearth.concurrency import KeyedLimit, cancel
 from hearth.tools.servers import Server
 from hearth.tools.transports import ServerFailed, over_http, over_stdio
 
-Result = TypeVar("Result")
 IDLE = 300  # seconds that a connection is kept for the next call
 MOST_IDLE = 16
 AT_ONCE = 4  # calls to one server from one channel
@@ -38,7 +37,7 @@ class _Connection:
             return error
         return None
 
-    async def ask(self, request: Callable[[Client], Awaitable[Result]]) -> Result:
+    async def ask[Result](self, request: Callable[[Client], Awaitable[Result]]) -> Result:
         async def asking() -> Result:
             return await request(await asyncio.shield(self._client))
 
@@ -88,7 +87,9 @@ class Connections:
         parts = [_text_of(part) for part in result.content] or [json.dumps(result.structured_content or "")]
         return "\n".join(parts), not result.is_error
 
-    async def _ask(self, server: Server, channel_id: int, request: Callable[[Client], Awaitable[Result]]) -> Result:
+    async def _ask[Result](
+        self, server: Server, channel_id: int, request: Callable[[Client], Awaitable[Result]]
+    ) -> Result:
         """A failure's fix holds the server's last words, for the operator."""
         key = server.model_dump_json(), channel_id
         async with self._turns(key):

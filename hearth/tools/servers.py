@@ -52,7 +52,7 @@ class Server(BaseModel):
             raise ValueError("its url should be one that starts with http:// or https://") from None
         return self
 
-    def expanded(self) -> "Server":
+    def expanded(self) -> Server:
         """With each ${NAME} replaced from hearth's own environment."""
 
         def value(found: re.Match[str]) -> str:

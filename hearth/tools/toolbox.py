@@ -97,7 +97,7 @@ class Toolbox:
         text, succeeded = await (await self._connected()).call(server, channel_id, tool.own_name, step.arguments)
         return await asyncio.to_thread(server.without_secrets, text), succeeded
 
-    async def _connected(self) -> "Connections":
+    async def _connected(self) -> Connections:
         module = await asyncio.to_thread(importlib.import_module, "hearth.tools.connections")  # the SDK takes a second
         self._connections = self._connections or module.Connections(self.settings.tool_timeout)
         return self._connections

@@ -21,7 +21,7 @@ MOST_RESULTS = 8
 HEADERS = {"User-Agent": "hearth", "Accept-Encoding": "identity"}  # a compressed page could unpack to any size
 KINDS = {"text/html": "html", "application/xhtml+xml": "html", "application/pdf": "pdf"}
 GLOBAL_UNICAST, SIX_TO_FOUR = ipaddress.ip_network("2000::/3"), ipaddress.ip_network("2002::/16")
-# Python before 3.13 takes the first for public. The second is Azure's own services, reached from inside a machine.
+# Python takes two addresses of the first for public. The second is Azure's own services, reached from inside a machine.
 ALSO_INTERNAL = [ipaddress.ip_network("192.0.0.0/24"), ipaddress.ip_network("168.63.129.16/32")]
 _URL = re.compile(r"https?://[^\s<>\"`“”«»。，、；！？（）「」]+", re.IGNORECASE)
 
@@ -41,7 +41,7 @@ def as_sent(url: str) -> str:
     try:
         parsed = httpx2.URL(url.strip().partition("#")[0])
         return str(parsed.copy_with(raw_path=parsed.raw_path))
-    except (httpx2.InvalidURL, ValueError):
+    except httpx2.InvalidURL, ValueError:
         return ""
 
 
@@ -79,7 +79,7 @@ class Web:
         try:
             results = [one for one in json.loads(body)["results"] if as_sent(one.get("url") or "")][:MOST_RESULTS]
             lines = [f"{one.get('title')}\n{one['url']}\n{html.unescape(one.get('content') or '')}" for one in results]
-        except (ValueError, KeyError, TypeError, AttributeError):
+        except ValueError, KeyError, TypeError, AttributeError:
             raise WebFailed(f"The search failed (status {response.status_code}).") from None
         return "\n\n".join(lines) or "Nothing was found.", [as_sent(one["url"]) for one in results]
 
@@ -108,7 +108,7 @@ class Web:
             raise WebFailed("Only http and https addresses without a password are read.")
         try:
             addresses = await self._network.resolve(url.raw_host.decode())
-        except (OSError, UnicodeError):
+        except OSError, UnicodeError:
             raise WebFailed("The page's host was not found.") from None
         if not addresses or not all(map(is_public, addresses)):
             raise WebFailed("The page is not at a public address.")

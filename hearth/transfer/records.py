@@ -173,5 +173,5 @@ def moment_of(line: dict[str, Any], key: str) -> datetime:
         else:
             moment = parsedate_to_datetime(text)
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-    except (ValueError, OverflowError, OSError):
+    except ValueError, OverflowError, OSError:
         raise BadRecord(f"its `{key}`, {text[:40]!r}, is not a time such as 2024-03-01T09:30:00Z") from None

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import structlog
 from temporalio import activity
@@ -17,8 +17,6 @@ from hearth.tasks.stepper import Stepper
 from hearth_workers.workflows import ADVANCE, DREAM, FIRE
 
 log = structlog.get_logger()
-
-Result = TypeVar("Result")
 
 
 class Activities:
@@ -42,7 +40,7 @@ class Activities:
             await routines.fire(self._database, routine_id)
 
 
-async def _with_heartbeat(work: Coroutine[Any, Any, Result]) -> Result:
+async def _with_heartbeat[Result](work: Coroutine[Any, Any, Result]) -> Result:
     step = asyncio.create_task(work)
     try:
         with _without_words():

@@ -44,7 +44,7 @@ def _id_in_token() -> int:
         raise HearthError("DISCORD_BOT_TOKEN is not a bot token.", WHERE_TO_FIND) from None
 
 
-def _configured_adapter() -> "Adapter | None":
+def _configured_adapter() -> Adapter | None:
     from hearth.settings import read
     from hearth_adapters.discord.settings import DiscordSettings
 
@@ -56,7 +56,7 @@ def _configured_adapter() -> "Adapter | None":
     return DiscordAdapter(settings)
 
 
-def _read_export(archive: "Archive") -> "Iterator[Message] | None":
+def _read_export(archive: Archive) -> Iterator[Message] | None:
     from hearth_adapters.discord.export import read_export
 
     return read_export(archive)

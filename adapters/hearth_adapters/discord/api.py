@@ -2,14 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncIterable, Awaitable
-from typing import TypeVar
 
 import aiohttp
 import discord
 
 from hearth.chat.adapter import NoThread, RateLimited, Refused, Unconfirmed
 
-Result = TypeVar("Result")
 PATIENCE = 60  # seconds, including the rate limits and server errors that discord.py waits out by itself
 RETRIES = 7  # of a lookup that an event needs: Discord will not send the event again
 
@@ -17,7 +15,7 @@ RETRIES = 7  # of a lookup that an event needs: Discord will not send the event 
 UNKNOWN_CHANNEL = 10003
 
 
-async def call(request: Awaitable[Result], *, in_thread: bool = False) -> Result:
+async def call[Result](request: Awaitable[Result], *, in_thread: bool = False) -> Result:
     # Shielded: cancelled while it waits out a global rate limit, discord.py would never send another request.
     task = asyncio.ensure_future(request)
     task.add_done_callback(lambda done: done.cancelled() or done.exception())
@@ -39,5 +37,5 @@ async def call(request: Awaitable[Result], *, in_thread: bool = False) -> Result
         ) from error
 
 
-async def collect(items: AsyncIterable[Result]) -> list[Result]:
+async def collect[Result](items: AsyncIterable[Result]) -> list[Result]:
     return [item async for item in items]

@@ -37,7 +37,7 @@ def manifest(as_json: Annotated[bool, typer.Option("--json", help="Write one lin
     print(steps, file=sys.stderr if as_json else sys.stdout)
 
 
-def _configured_adapter() -> "Adapter | None":
+def _configured_adapter() -> Adapter | None:
     from hearth.settings import read
     from hearth_adapters.slack.settings import SlackSettings
 
@@ -49,7 +49,7 @@ def _configured_adapter() -> "Adapter | None":
     return SlackAdapter(settings)
 
 
-def _read_export(archive: "Archive") -> "Iterator[Message] | None":
+def _read_export(archive: Archive) -> Iterator[Message] | None:
     from hearth_adapters.slack.export import read_export
 
     return read_export(archive)

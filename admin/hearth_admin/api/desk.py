@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, get_type_hints
 
 from pydantic import BaseModel
 
@@ -15,14 +15,11 @@ from hearth.memory.recall import Remembered
 from hearth_admin.api import shapes
 from hearth_admin.api.operations import Operation
 
-Source = TypeVar("Source")
-Shown = TypeVar("Shown")
-Handler = TypeVar("Handler", bound=Callable[..., Awaitable[BaseModel]])
 HANDLERS: dict[type[Operation], Callable[..., Awaitable[BaseModel]]] = {}
 LONGEST_LISTED, MOST_NAMED = 4000, 20  # characters; projects
 
 
-def handles(handler: Handler) -> Handler:
+def handles[Handler: Callable[..., Awaitable[BaseModel]]](handler: Handler) -> Handler:
     """The operation that its argument `asked` is annotated with."""
     HANDLERS[get_type_hints(handler)["asked"]] = handler
     return handler
@@ -104,7 +101,7 @@ class Desk:
         return shapes.Record(**self.fields_of(entry))
 
 
-def page_of(
+def page_of[Source, Shown](
     found: Sequence[Source], limit: int, show: Callable[[Source], Shown], key: Callable[[Source], int]
 ) -> shapes.Page[Shown]:
     """`found` has one more than the limit, if there are more."""

@@ -10,7 +10,7 @@ from hearth_admin.api import shapes
 from hearth_admin.api.shapes import Page
 
 Effect = Literal["reads", "adds", "changes"]
-OPERATIONS: list[type["Operation"]] = []
+OPERATIONS: list[type[Operation]] = []
 
 
 _STORABLE = AfterValidator(storable)

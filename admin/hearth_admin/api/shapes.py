@@ -1,18 +1,16 @@
 """What operations give back. Like `operations`, it imports little, so that `hearth mcp` can list its tools at once."""
 
 from datetime import datetime
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
-
-Item = TypeVar("Item")
 
 
 class Shape(BaseModel, defer_build=True):
     pass
 
 
-class Page(Shape, Generic[Item]):
+class Page[Item](Shape):
     items: list[Item]
     next_cursor: str | None = Field(description="Pass it as `cursor` for more; null on the last page")
 

@@ -4,7 +4,7 @@ import hashlib
 import hmac
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 from urllib.parse import quote, unquote, urlencode
 from zoneinfo import ZoneInfo
 
@@ -24,7 +24,6 @@ from hearth_admin.cookies import cookie_name, set_cookie
 from hearth_admin.failures import Failure, failure_of
 from hearth_admin.site import Site
 
-Item = TypeVar("Item")
 MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson"}
 
 
@@ -135,7 +134,6 @@ async def _visit(request: Request) -> Visit:
 
 Visiting = Annotated[Visit, Depends(_visit)]
 Handler = Callable[[Visit], Awaitable[Response]]
-Show = TypeVar("Show", bound=Handler)
 
 
 class Page(APIRouter):
@@ -145,7 +143,7 @@ class Page(APIRouter):
         super().__init__()
         self._shown_by: dict[str, Handler] = {}
 
-    def shows(self, path: str) -> Callable[[Show], Show]:
+    def shows[Show: Handler](self, path: str) -> Callable[[Show], Show]:
         def register(show: Show) -> Show:
             async def route(visit: Visiting) -> Response:
                 return await show(visit)
@@ -185,7 +183,7 @@ def whole_number(written: str) -> int:
     return int(written)
 
 
-def one_of(written: str, choices: Sequence[Item]) -> Item:
+def one_of[Item](written: str, choices: Sequence[Item]) -> Item:
     for choice in choices:
         if written == choice:
             return choice

@@ -34,7 +34,7 @@ def moment_in(words: str, now: datetime) -> datetime | None:
     return moment - timedelta(days=moment > now)
 
 
-async def catch_up(database: Database, writer: "Writer | None", turn: Turn, when: str) -> Answer | None:
+async def catch_up(database: Database, writer: Writer | None, turn: Turn, when: str) -> Answer | None:
     """None for "catch me up on the migration", which is a question."""
     duty = turn.duty
     asked, names_thread = duty.question, re.fullmatch(r"on (?:this|the) thread", when, re.IGNORECASE)

@@ -64,7 +64,7 @@ class Commands:
         self,
         governance: Governance,
         search: Search,
-        writer: "Writer | None",
+        writer: Writer | None,
         approving: Approving,
         settings: Settings,
     ) -> None:

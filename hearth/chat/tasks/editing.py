@@ -79,7 +79,7 @@ class Editor:
                 await self._adapter.edit(place, task.checklist, written)
         except RateLimited as limit:
             return self._pacing.pause("draft", limit)
-        except (Unconfirmed, TimeoutError):
+        except Unconfirmed, TimeoutError:
             return None
         except Refused as refusal:
             log.info("checklist.refused", task=task.id, error=refusal)

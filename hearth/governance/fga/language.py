@@ -40,7 +40,7 @@ class Inherited:
 @dataclass(frozen=True)
 class Combined:
     operator: str  # or, and, but not
-    parts: tuple["Rule", ...]
+    parts: tuple[Rule, ...]
 
 
 Rule = Direct | Implied | Inherited | Combined

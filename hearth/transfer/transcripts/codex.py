@@ -99,7 +99,7 @@ class CodexSession(Session):
         try:
             given = json.loads(item["arguments"]) if "arguments" in item else item.get("action") or item
             command = given.get("command") or given.get("cmd") or given.get("input") or ""
-        except (ValueError, AttributeError):  # the model's mistake, and no fault of the file
+        except ValueError, AttributeError:  # the model's mistake, and no fault of the file
             return
         call, command = str(item.get("call_id")), str(command[-1] if isinstance(command, list) else command)
         for path in (paths := PATCHED.findall(command)):
