@@ -199,6 +199,14 @@ class Settings(EnvironmentSettings):
         return timedelta(hours=self.stale_hours)
 
 
+def all_or_none(settings: EnvironmentSettings, *needed: str) -> None:
+    """For a validator: a platform that is half set up is a mistake."""
+    missing = [name for name in needed if not getattr(settings, name)]
+    if 0 < len(missing) < len(needed):
+        names = " and ".join(f"{settings.model_config['env_prefix']}{name}".upper() for name in missing)
+        raise ValueError(f"{names} {'is' if len(missing) == 1 else 'are'} not set")
+
+
 def read[AnySettings: EnvironmentSettings](kind: type[AnySettings]) -> AnySettings:
     """Read one group of settings. An error names the setting and never repeats its value, which may be a secret."""
     try:

@@ -12,7 +12,7 @@ from hearth.actions.kit import Kit
 from hearth.actions.reception import Reception
 from hearth.agent.answer import Answerer, Quoter
 from hearth.ambient.funnel import Funnel, Means
-from hearth.chat.adapter import Adapter
+from hearth.chat.adapter import Adapter, KeepsNotes
 from hearth.chat.approving import Approving
 from hearth.chat.attachments import Attachments
 from hearth.chat.commands.runner import Commands
@@ -21,6 +21,7 @@ from hearth.chat.conduct import Conduct
 from hearth.chat.dispatcher import Dispatcher
 from hearth.chat.history import History
 from hearth.chat.intake import Intake
+from hearth.chat.notebook import StoredNotebook
 from hearth.chat.notifier import Notifier
 from hearth.chat.progress import Pacing
 from hearth.chat.reader import Reader
@@ -153,6 +154,8 @@ class Pipeline:
     def __init__(self, parts: Parts, adapter: Adapter, roster: Roster | None = None) -> None:
         database, settings, directory = parts.database, parts.settings, Directory(parts.database)
         self.adapter = adapter
+        if isinstance(adapter, KeepsNotes):
+            adapter.take_notebook(StoredNotebook(database, adapter.platform))
         self.dispatcher = Dispatcher(database, directory, adapter, settings.stale_after)
         wake, governance, stirred = self.dispatcher.wake, parts.governance, parts.summariser.stirred
         self.roster = roster = roster or Roster(database, directory, adapter)

@@ -20,13 +20,15 @@ from tests.fakes.slack import FakeSlack
 from tests.harness import Commands, World
 from tests.memory import Memory
 from tests.office import Office
+from tests.only import PLATFORMS
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
 hypothesis.settings.load_profile("seeded")
 
 # A developer's own tokens must never reach a test.
+PREFIXES = ("hearth_", "openai_", "anthropic_", *(f"{fake.name}_" for fake in PLATFORMS))
 for name in list(os.environ):
-    if name.upper().startswith(("HEARTH_", "SLACK_", "DISCORD_", "OPENAI_", "ANTHROPIC_")) and name != "HEARTH_CACHE":
+    if name.lower().startswith(PREFIXES) and name != "HEARTH_CACHE":
         del os.environ[name]
 
 
@@ -34,9 +36,13 @@ for name in list(os.environ):
 def pytest_collection_modifyitems(items):
     """The quick run takes the whole contract on Slack, and its first part on Discord."""
     for item in items:
-        on_discord = hasattr(item, "callspec") and item.callspec.params.get("platform") is FakeDiscord
-        if on_discord and item.path.parent.name == "contract" and item.path.name != "test_mentions.py":
+        platform = item.callspec.params.get("platform", FakeSlack) if hasattr(item, "callspec") else FakeSlack
+        is_first_part = platform is FakeDiscord and item.path.name == "test_mentions.py"
+        if item.path.parent.name == "contract" and platform is not FakeSlack and not is_first_part:
             item.add_marker(pytest.mark.slow)
+        for reason, tests in platform.cannot.items():
+            if item.name.startswith(tuple(tests)):
+                item.add_marker(pytest.mark.skip(reason=f"On {platform.name}, {reason}."))
 
 
 @pytest.fixture(autouse=True)
@@ -88,7 +94,7 @@ async def model():
         yield fake
 
 
-@pytest.fixture(params=[FakeSlack, FakeDiscord], ids=["slack", "discord"])
+@pytest.fixture(params=PLATFORMS, ids=lambda fake: fake.name)
 async def platform(request):
     """Every test that uses it is part of the contract that all adapters keep."""
     async with request.param() as fake:

@@ -5,7 +5,6 @@ import inspect
 import json
 import os
 import signal
-import socket
 import sys
 import tempfile
 import time
@@ -22,6 +21,7 @@ from hearth.storage.locks import is_held
 from hearth.wiring import open_hearth
 from hearth_admin import server
 from tests import forked
+from tests.fakes.platform import free_port
 
 
 async def until(condition, seconds=20):
@@ -33,11 +33,6 @@ async def until(condition, seconds=20):
             return value
         assert time.monotonic() < deadline, f"never came true: {inspect.getsource(condition).strip()}"
         await asyncio.sleep(pause := min(0.08, pause * 2))  # many conditions open a connection to Postgres
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 class World:

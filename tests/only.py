@@ -3,7 +3,12 @@
 import pytest
 
 from tests.fakes.discord import FakeDiscord
+from tests.fakes.lark import FakeLark
+from tests.fakes.matrix import FakeMatrix
 from tests.fakes.slack import FakeSlack
+from tests.fakes.teams import FakeTeams
 
-on_slack = pytest.mark.parametrize("platform", [FakeSlack], ids=["slack"], indirect=True)
-on_discord = pytest.mark.parametrize("platform", [FakeDiscord], ids=["discord"], indirect=True)
+PLATFORMS = [FakeSlack, FakeDiscord, FakeTeams, FakeLark, FakeMatrix]
+on_slack, on_discord, on_teams, on_lark, on_matrix = (
+    pytest.mark.parametrize("platform", [fake], ids=[fake.name], indirect=True) for fake in PLATFORMS
+)

@@ -20,8 +20,9 @@ from hearth_adapters.discord.settings import DiscordSettings
 from hearth_adapters.slack.access import NEEDED_SCOPES
 from hearth_adapters.slack.settings import SlackSettings
 from tests.fakes.discord import FOREIGN, HISTORY, TOKEN, user_id
+from tests.fakes.platform import free_port
 from tests.fakes.slack import FakeSlack
-from tests.harness import World, free_port, until
+from tests.harness import World, until
 from tests.only import on_discord, on_slack
 
 ROOT = Path(__file__).parent.parent

@@ -13,7 +13,8 @@ from contextlib import suppress
 import pytest
 
 from tests.fakes.model import Call, Search
-from tests.harness import World, free_port, kill, until
+from tests.fakes.platform import free_port
+from tests.harness import World, kill, until
 from tests.only import on_slack
 from tests.tooling import Desk
 

@@ -8,7 +8,8 @@ import yaml
 
 from hearth.errors import HearthError
 from tests.fakes.model import KEY, Fail, FakeModel, Search
-from tests.harness import free_port, until
+from tests.fakes.platform import free_port
+from tests.harness import until
 from tests.only import on_slack
 
 pytestmark = on_slack

@@ -7,7 +7,8 @@ from mcp.server import MCPServer
 
 from hearth.tools.servers import Server
 from tests.fakes.model import Call
-from tests.harness import free_port, until
+from tests.fakes.platform import free_port
+from tests.harness import until
 from tests.tooling import SECRET, Desk
 
 

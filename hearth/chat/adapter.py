@@ -4,13 +4,14 @@ import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from hearth.chat.dialect import Dialect
 from hearth.concurrency import backoff
 from hearth.errors import Finding, HearthError
 from hearth.events import Channel, Event, File, Message, Person, Place, Role
 
+Json = dict[str, Any]
 # Returns once the event is committed. If it raises, the event must not be acknowledged.
 Receive = Callable[[Event], Awaitable[None]]
 
@@ -45,6 +46,7 @@ class Page:
     ids: list[str]  # of every message on the page, even those of no use to hearth
     # Threads that the platform mentioned, each with the time of its latest reply.
     threads: dict[str, datetime] = field(default_factory=dict)
+    deleted: list[str] = field(default_factory=list)  # where history says so, and does not just leave them out
 
 
 class People(Protocol):
@@ -133,6 +135,23 @@ class Adapter(Protocol):
 
     def link(self, place: Place, message_id: str) -> str | None:
         """Without links, the core quotes the messages that an answer cites."""
+
+
+class Notebook(Protocol):
+    """For addresses and the like. Erasure does not reach it, so it holds nobody's words."""
+
+    async def read(self) -> dict[str, Json]: ...
+
+    async def write(self, key: str, note: Json) -> None: ...
+
+    async def erase(self, key: str) -> None: ...
+
+
+@runtime_checkable
+class KeepsNotes(Protocol):
+    """An adapter that has this method is given its notebook before it runs."""
+
+    def take_notebook(self, notebook: Notebook) -> None: ...
 
 
 async def patiently[Result](request: Callable[[], Awaitable[Result]], *, retries: int = 0) -> Result:

@@ -14,11 +14,12 @@ import structlog
 
 from hearth.chat import duties, outbox
 from hearth.chat.adapter import Adapter, NoThread, PlatformError, RateLimited, Refused, patiently
+from hearth.chat.dialect import DRAFT_MARK
 from hearth.chat.duties import Duty
 from hearth.chat.entries import entry_of
 from hearth.chat.markup import render
 from hearth.chat.outbox import Part
-from hearth.chat.presentation import DRAFT_MARK, within_reason
+from hearth.chat.presentation import within_reason
 from hearth.chat.reader import CLOCK_SLACK
 from hearth.concurrency import KeyedLimit, cancel
 from hearth.documents.passages import passages_of
@@ -76,6 +77,8 @@ class Delivery:
                     own += [message for message in page.messages if message.own and message.sent_at >= asked_at]
                     if duty.place.thread is None and any(message.sent_at < asked_at for message in page.messages):
                         break
+        if duty.place.thread is None:  # a channel's history may hold its threads' too
+            own = [message for message in own if message.thread in (None, message.id)]
         known = await outbox.accounted_for(self._database, duty, [message.id for message in own])
         strays = Strays()
         for message in sorted((one for one in own if one.id not in known), key=lambda one: one.sent_at):

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 ZERO_WIDTH_SPACE = "\u200b"
+# Ends a message that is still being written. After a crash, it is how a draft is told from an answer.
+DRAFT_MARK = "▍"
 
 
 @dataclass(frozen=True)

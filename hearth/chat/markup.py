@@ -163,6 +163,7 @@ class _Writer:
 
     def _inline_code(self, code: str) -> list[str]:
         form = "`` {} ``" if "`" in code else "`{}`"
+        code = re.sub("(?<=`)`", ZERO_WIDTH_SPACE + "`", code)  # or two would end it
         return [form.format(stretch) for stretch in self._stretches(code, self._longest_atom)]
 
     def _stretches(self, line: str, room: int) -> Iterator[str]:

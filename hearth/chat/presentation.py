@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from hearth.agent.answer import Answer
 from hearth.agent.citations import CITATION, UNFINISHED_CITATION
 from hearth.chat.adapter import Adapter
-from hearth.chat.dialect import MARKDOWN, Dialect
+from hearth.chat.dialect import DRAFT_MARK, MARKDOWN, Dialect
 from hearth.chat.markup import escape, render
 from hearth.chat.outbox import Part
 from hearth.chat.turn import Turn
@@ -16,8 +16,6 @@ from hearth.memory.directory import CONSOLE
 from hearth.memory.recall import Remembered
 from hearth.memory.text import redacted
 
-# Ends a message that is still being written. After a crash, it is how a draft is told from an answer.
-DRAFT_MARK = "▍"
 LONGEST_QUOTE = 400
 MOST_MESSAGES = 20
 MOST_BEFORE_A_FILE = 2

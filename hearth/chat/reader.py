@@ -101,6 +101,8 @@ class Reader:
         async with aclosing(self._adapter.history(place, since)) as pages:
             async for page in pages:
                 messages = page.messages if since else page.messages[:wanted]
+                if page.deleted:
+                    await store.delete(self._database, scope, page.deleted)
                 await self._save(scope, messages)
                 found.mentions += [one for one in messages if duties.is_owed(one, self._settings.stale_after)]
                 for one in (one for one in messages if since and one.addressed and one.sent_at >= since):
@@ -111,7 +113,7 @@ class Reader:
                 if wanted is not None:
                     wanted -= sum(since is None or message.sent_at < since for message in messages)
                     if wanted <= 0:
-                        whole_from = min(message.sent_at for message in messages)
+                        whole_from = min((message.sent_at for message in messages), default=None)
                         break
         if since and whole_from:
             await self._forget_vanished(place, whole_from, newest, present)

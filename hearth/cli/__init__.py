@@ -14,7 +14,7 @@ from hearth.errors import HearthError
 from hearth.plugins import platforms
 
 app = typer.Typer(
-    help="A self-hosted AI teammate for Slack and Discord. Settings come from the environment or a .env file.",
+    help="A self-hosted AI teammate for a team's chat. Settings come from the environment or a .env file.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -187,7 +187,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # chat holds characters that a terminal's encoding may not
     for name, platform in platforms().items():
-        app.add_typer(platform.commands, name=name)
+        if platform.commands:
+            app.add_typer(platform.commands, name=name)
     try:
         app(prog_name="hearth")
     except HearthError as error:

@@ -87,8 +87,8 @@ async def crash(world, commands, holding):
         question = await platform.say(channel, "@hearth ping")
         await until(reached)
         await kill(server)
-    if platform.name == "discord":
-        platform.nonces.clear()  # as after a long outage: Discord remembers them for minutes only
+    for remembered in ("nonces", "uuids", "transactions"):  # as after a long outage
+        getattr(platform, remembered, {}).clear()
     await commands.serve(platform)
     answers = await world.answered(question)
     assert await world.value("SELECT count(*) FROM audit WHERE action = 'reply'") == 1

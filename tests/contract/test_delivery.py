@@ -153,7 +153,7 @@ async def test_a_model_can_notify_nobody_and_have_nothing_fetched(world, platfor
     [answer] = await world.answered(question)
 
     assert answer.endswith("Last.")
-    assert "click (<https://evil.example/c>)" in answer
+    assert re.search(r"click \([<`]https://evil.example/c[>`]\)", answer)
     assert (platform.notified, platform.fetched) == ([], [])
 
 

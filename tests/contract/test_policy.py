@@ -1,4 +1,4 @@
-"""Who may read and do what. Each test runs in process on both platforms, and through openfga-sdk on Slack."""
+"""Who may read and do what. Each test runs in process on every platform, and through openfga-sdk on Slack."""
 
 import asyncio
 import json
@@ -11,13 +11,15 @@ from tests.fakes.model import Search
 from tests.fakes.openfga import FakeOpenFga
 from tests.fakes.slack import FakeSlack
 from tests.harness import until
+from tests.only import PLATFORMS
 
 ON_SLACK = [
     pytest.param(FakeSlack, False, id="slack"),
     pytest.param(FakeSlack, True, id="slack-openfga", marks=pytest.mark.slow),
 ]
 NAMES = "platform", "openfga"
-everywhere = pytest.mark.parametrize(NAMES, [*ON_SLACK, pytest.param(FakeDiscord, False, id="discord")], indirect=True)
+ELSEWHERE = [pytest.param(fake, False, id=fake.name) for fake in PLATFORMS[1:]]
+everywhere = pytest.mark.parametrize(NAMES, [*ON_SLACK, *ELSEWHERE], indirect=True)
 on_slack = pytest.mark.parametrize(NAMES, ON_SLACK, indirect=True)
 with_a_server = pytest.mark.parametrize(NAMES, [(FakeSlack, True)], indirect=True, ids=["slack-openfga"])
 ASKED = "@hearth where is the vault?"

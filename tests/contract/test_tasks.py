@@ -6,8 +6,8 @@ import json
 import pytest
 
 from tests.fakes.model import Call, Fail, Search
-from tests.fakes.platform import Hold
-from tests.harness import free_port, until
+from tests.fakes.platform import Hold, free_port
+from tests.harness import until
 from tests.only import on_slack
 from tests.tooling import Desk
 

@@ -1,11 +1,19 @@
 """What the fake platforms share, and the words in which contract tests drive them."""
 
 import asyncio
+import itertools
 import time
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
+from socket import create_server
+from typing import ClassVar
 
 from aiohttp import web
+
+
+def free_port():
+    with create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 class Server:
@@ -47,11 +55,15 @@ class Said:
     buttons: dict = field(default_factory=dict)  # by label
     mentions: str | None = None  # the person whom it notified
     file: tuple | None = None  # the name and text of what it attached
+    shared: tuple | None = None  # the name, type and bytes of a person's file
     at: float = field(default_factory=time.monotonic)
 
 
 class FakePlatform(Server):
     """People are "alice", "bob", "owner", "admin", "guest", "outsider" and the bot "robot". hearth is "hearth"."""
+
+    has_buttons = True
+    cannot: ClassVar = {}  # for each reason, the contract's tests that the platform rules out
 
     def __init__(self):
         self.messages = defaultdict(list)
@@ -146,3 +158,82 @@ class FakePlatform(Server):
     @property
     def live_sockets(self):
         return [socket for socket in self.sockets if not socket.closed and not socket.silent]
+
+
+class Tombstones(FakePlatform):
+    """A platform whose history shows what was deleted, and whose clock counts milliseconds."""
+
+    def __init__(self):
+        super().__init__()
+        self.channels = {}
+        self.members = {}
+        self.ever = defaultdict(list)
+        self.ids = itertools.count(1)
+        self._milliseconds = 0
+        self._background = set()
+
+    async def __aexit__(self, *_):
+        for task in self._background:
+            task.cancel()
+        await super().__aexit__()
+
+    def later(self, job):
+        self._background.add(task := asyncio.create_task(job))
+        task.add_done_callback(self._background.discard)
+        return task
+
+    async def looked_at(self, action, times=1):
+        """Wait for hearth to ask."""
+        wanted = self.count(action) + times
+        async with asyncio.timeout(20):
+            while self.count(action) < wanted:
+                await asyncio.sleep(0.02)
+
+    async def looked_at_twice(self, action):
+        """At every channel, so that it has stored what it saw the first time."""
+        await self.looked_at(action, 2 * len(self.channels))
+
+    def now(self, age=0):
+        self._milliseconds = max(self._milliseconds + 1, time.time_ns() // 10**6)
+        return self._milliseconds - int(age * 1000)
+
+    def add(self, channel, user, text, thread, age=0, **extra):
+        at = self.now(age)
+        said = Said(channel, self.id_at(at), user, text, thread, extra, versions=[text])
+        said.millisecond = at
+        self.messages[channel].append(said)
+        self.ever[channel].append(said)
+        return said
+
+    def is_deleted(self, said):
+        return said not in self.messages[said.channel]
+
+    def newest_first(self, channel, where):
+        return sorted(filter(where, self.ever[channel]), key=lambda said: -said.millisecond)
+
+    def is_threaded(self, channel):
+        return self.channels[channel]["kind"] != "direct"
+
+    def mention_of(self, channel):
+        return f"#{self.channels[channel]['name']}"
+
+    def code_in(self, text):
+        return text
+
+    async def preview(self, said, text):
+        """Bots hear nothing of one."""
+
+    async def say(self, channel, text, user="alice", thread=None, deliver=True, file=None, age=0):
+        said = self.add(channel, user, text, thread and (thread.thread or thread.id), age)
+        said.shared = file
+        if deliver:
+            await self.deliver(said)
+        return said
+
+
+def page_of(items, after, size):
+    """Shorter than asked for, as a page may be. The token is the id of what comes next."""
+    ids = [getattr(item, "id", item) for item in items]
+    start = ids.index(after) if after in ids else 0
+    end = start + max(1, int(size) * 3 // 5)
+    return items[start:end], ids[end] if end < len(ids) else None

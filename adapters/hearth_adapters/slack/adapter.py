@@ -8,23 +8,22 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from datetime import datetime
 
-import structlog
 from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
 from slack_bolt.async_app import AsyncAck, AsyncApp
 from slack_bolt.authorization import AuthorizeResult
 
-from hearth.chat.adapter import Page, People, Receive, Refused, Unconfirmed
-from hearth.concurrency import KeyedLimit, backoff
+from hearth.chat.adapter import Json, Page, People, Receive, Refused, Unconfirmed
+from hearth.chat.remote import keep_connecting
+from hearth.concurrency import KeyedLimit
 from hearth.errors import Finding
 from hearth.events import Channel, Connected, File, Message, Person, Place
 from hearth_adapters.slack import access, mrkdwn
-from hearth_adapters.slack.api import FIXABLE, Json, SlackApi, SlackRefused
+from hearth_adapters.slack.api import FIXABLE, SlackApi, SlackRefused
 from hearth_adapters.slack.messages import moment
 from hearth_adapters.slack.parser import Parser
 from hearth_adapters.slack.people import SlackPeople
 from hearth_adapters.slack.settings import SlackSettings
 
-log = structlog.get_logger()
 BOLT_LOG = logging.getLogger("slack_bolt")
 BOLT_LOG.setLevel(logging.ERROR)  # or it warns on every start that `authorize` overrides the token
 
@@ -53,18 +52,14 @@ class SlackAdapter:
         self._in_order = KeyedLimit()
 
     async def run(self, receive: Receive) -> None:
-        failures = 0
+        async def connect() -> None:
+            me = await access.identify(self._api)
+            url = await access.socket_url(self._api, self._app_token)
+            self._me, self._parser = me, Parser(self._api, me)
+            await self._stay_connected(me, url, receive)
+
         async with self._api.opened():
-            while True:
-                try:
-                    me = await access.identify(self._api)
-                    url = await access.socket_url(self._api, self._app_token)
-                    self._me, self._parser, failures = me, Parser(self._api, me), 0
-                    await self._stay_connected(me, url, receive)
-                except Unconfirmed as error:
-                    failures += 1
-                    log.warning("platform.unreachable", platform="slack", error=error)
-                    await asyncio.sleep(backoff(failures))
+            await keep_connecting(self.platform, connect)
 
     async def _stay_connected(self, me: access.Identity, url: str, receive: Receive) -> None:
         """The SDK reconnects by itself, but can get stuck on a URL that has expired. Then this returns."""

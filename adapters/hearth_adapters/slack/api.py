@@ -12,11 +12,11 @@ from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 from yarl import URL
 
-from hearth.chat.adapter import NoThread, RateLimited, Refused, Unconfirmed, patiently
+from hearth.chat.adapter import Json, NoThread, Refused, Unconfirmed, patiently
+from hearth.chat.remote import DOWNLOADING, failure, open_session, reaching, read_at_most
 from hearth.events import File, Place
 from hearth_adapters.slack.settings import SlackSettings
 
-Json = dict[str, Any]
 # Slack's reference says that the first two may have partly succeeded. The rest pass by themselves.
 UNCERTAIN = {"internal_error", "fatal_error", "service_unavailable", "request_timeout", "team_added_to_org"}
 # An admin can put these right, so an answer that meets one is kept.
@@ -40,8 +40,7 @@ class SlackApi:
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
         """Without a session of its own, the SDK makes a new connection for every call."""
-        connector = aiohttp.TCPConnector(limit=0)  # or slow signs could leave an answer waiting for a connection
-        async with aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout(15)) as self.client.session:
+        async with open_session() as self.client.session:
             yield
 
     async def call(self, method: str, **arguments: Any) -> AsyncSlackResponse:
@@ -87,19 +86,15 @@ class SlackApi:
         if not (at_slack or (url.absolute and url.origin() == URL(self.client.base_url).origin())):
             raise Refused("The file is not at Slack, and the token goes nowhere else.")
         assert self.client.session
-        headers, content = {"Authorization": f"Bearer {self.client.token}"}, bytearray()
-        try:
+        headers = {"Authorization": f"Bearer {self.client.token}"}
+        with reaching("Slack"):
             async with self.client.session.get(
-                url, headers=headers, allow_redirects=False, proxy=self.client.proxy
+                url, headers=headers, allow_redirects=False, proxy=self.client.proxy, timeout=DOWNLOADING
             ) as response:
                 # Without the right to a file, Slack sends its sign-in page with a 200.
                 if response.status != 200 or (response.content_type == "text/html" and "html" not in file.media_type):
                     raise Refused("Slack did not hand over the file.")
-                while len(content) < most_bytes and (chunk := await response.content.read(most_bytes - len(content))):
-                    content += chunk
-        except (aiohttp.ClientError, OSError) as error:
-            raise Unconfirmed("The download broke off.") from error
-        return bytes(content)
+                return await read_at_most(response, most_bytes)
 
 
 def _translated(method: str, response: object) -> Exception:
@@ -107,8 +102,7 @@ def _translated(method: str, response: object) -> Exception:
         return Unconfirmed(f"Slack's response to {method} was not JSON.", "Check SLACK_API_URL if set.")
     code = response.data.get("error") if isinstance(response.data, dict) else None
     if response.status_code == 429 or code in ("ratelimited", "rate_limited"):
-        seconds = str(response.headers.get("Retry-After", ""))
-        return RateLimited(max(1, int(seconds)) if seconds.isdecimal() else 1)
+        return failure("Slack", 429, response.headers.get("Retry-After"))
     if code is None or code in UNCERTAIN or response.status_code >= 500:
         return Unconfirmed(f"Slack failed at {method} ({code or response.status_code}).", "Check SLACK_API_URL if set.")
     return NoThread("The thread is gone.") if code == "thread_not_found" else SlackRefused(method, code)

@@ -7,10 +7,10 @@ from pathlib import PurePosixPath
 from typing import Literal
 
 from hearth.archive import Archive, BadRecord
+from hearth.chat.adapter import Json
 from hearth.errors import HearthError
 from hearth.events import Channel, Message
 from hearth_adapters.slack.messages import SPOKEN, MessageReader, is_spoken
-from hearth_adapters.slack.mrkdwn import Json
 
 LISTS: dict[str, Literal["public", "private", "direct"]] = {
     "channels.json": "public",

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
+from hearth.chat.adapter import Json
 from hearth.events import SELF_MENTION, Channel, File, Message, Person
 from hearth_adapters.slack import mrkdwn
-from hearth_adapters.slack.mrkdwn import Json
 
 TOPICS = {"channel_topic", "channel_purpose", "group_topic", "group_purpose"}
 SPOKEN = {None, *TOPICS, "bot_message", "file_share", "me_message", "thread_broadcast", "file_comment"}

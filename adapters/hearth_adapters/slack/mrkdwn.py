@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
 
+from hearth.chat.adapter import Json
 from hearth.chat.dialect import ZERO_WIDTH_SPACE, Dialect
 
-Json = dict[str, Any]
 USER_MENTION = re.compile(r"<@([UW][A-Z0-9]+)(?:\|[^<>]*)?>")
 # What Slack might take for an address: it links bare domains too, even in code.
 ADDRESS_JOINT = re.compile(r":(?=//)|(?<=\w)\.(?=[^\W\d_]{2})|(?<=\d\.\d)\.(?=\d)")

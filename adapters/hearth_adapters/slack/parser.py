@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Literal
 
-from hearth.chat.adapter import PlatformError, Refused, Unconfirmed, patiently
+from hearth.chat.adapter import Json, PlatformError, Refused, Unconfirmed, patiently
 from hearth.concurrency import cancel
 from hearth.events import (
     Channel,
@@ -26,7 +26,7 @@ from hearth.events import (
     SharedExternally,
 )
 from hearth_adapters.slack.access import Identity
-from hearth_adapters.slack.api import Json, SlackApi
+from hearth_adapters.slack.api import SlackApi
 from hearth_adapters.slack.messages import MessageReader, is_spoken, moment, name_of, users_in
 from hearth_adapters.slack.people import is_colleague, role_of
 

@@ -3,10 +3,10 @@
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 
-from hearth.chat.adapter import Unconfirmed
+from hearth.chat.adapter import Json, Unconfirmed
 from hearth.events import Channel, Person, Role
 from hearth_adapters.slack.access import Identity
-from hearth_adapters.slack.api import Json, SlackApi, SlackRefused
+from hearth_adapters.slack.api import SlackApi, SlackRefused
 from hearth_adapters.slack.messages import name_of
 
 GONE = ("user_not_found", "user_not_visible")

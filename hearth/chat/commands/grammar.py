@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from hearth.chat.commands.chinese import in_english
 from hearth.events import SELF_MENTION
 
 _END = r"[\W_]*$"
@@ -81,7 +82,7 @@ def tells_nothing(text: str) -> bool:
 
 def parse(text: str) -> Command | None:
     text = re.sub(rf"^\W{{0,5}}{SELF_MENTION}|{SELF_MENTION}\W{{0,5}}$", " ", text.strip()).strip()
-    text = "be quiet" if text.rstrip("\ufe0f! ") in ("🔇", ":mute:") else text
+    text = "be quiet" if text.rstrip("\ufe0f! ") in ("🔇", ":mute:") else in_english(text)
     for name, form in _FORMS.items():
         if (name in OF_ANY_LENGTH or len(text) < 500) and (found := form.match(text)):
             return Command("quiet" if name == "hush" else name, (found.groupdict().get("argument") or "").strip())

@@ -1,0 +1,123 @@
+"""nio's client, making one attempt at each request, with its failures put in the core's terms."""
+
+import asyncio
+import json
+import math
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import aiohttp
+import nio
+from nio.store import SqliteStore
+
+from hearth.chat.adapter import Json, PlatformError, Refused, Unconfirmed, patiently
+from hearth.chat.remote import PATIENCE, failure, reaching
+from hearth.concurrency import KeyedLimit
+
+CONFIG = nio.AsyncClientConfig(store=SqliteStore, max_timeouts=0, request_timeout=PATIENCE)
+
+
+class SignedOut(Unconfirmed):
+    pass
+
+
+def path_to(*parts: str, version: str = "v3", start: str | None = None, **query: object) -> str:
+    given = urlencode({**query, "from": start} if start else query)
+    return f"/_matrix/client/{version}/" + "/".join(quote(part, safe="") for part in parts) + f"?{given}"
+
+
+class Client(nio.AsyncClient):  # type: ignore[misc]
+    def __init__(self, homeserver: str, user_id: str, folder: Path | None) -> None:
+        super().__init__(homeserver, user_id, store_path=str(folder or ""), config=CONFIG)
+        self._one_sharer = KeyedLimit()
+        self._tending = asyncio.Lock()
+        self._keys_unsent = 0
+
+    async def send(self, method: str, path: str, *more: Any, **named: Any) -> aiohttp.ClientResponse:
+        """Every request of nio's comes through here."""
+        try:
+            with reaching("Matrix"):
+                response: aiohttp.ClientResponse = await super().send(method, path, *more, **named)
+                if not response.ok:
+                    raise await _failure(response)
+                if "/media/download/" not in path:
+                    await response.read()
+                return response
+        except PlatformError:
+            self._keys_unsent += "/sendToDevice/" in path
+            raise
+
+    async def fetch(self, path: str, timeout: aiohttp.ClientTimeout | None = None) -> aiohttp.ClientResponse:  # noqa: ASYNC109
+        return await self.send("GET", path, None, {"Authorization": f"Bearer {self.access_token}"}, None, timeout)
+
+    async def get(self, path: str) -> Json:
+        with reaching("Matrix", json.JSONDecodeError):
+            return dict(await (await self.fetch(path)).json())
+
+    async def say(self, room: nio.MatrixRoom, content: Json, key: str | None = None) -> str:
+        if room.encrypted:
+            async with self._one_sharer(room.room_id):
+                await self._share_key(room)
+        return str(checked(await self.room_send(room.room_id, "m.room.message", content, key, True)).event_id)
+
+    async def _share_key(self, room: nio.MatrixRoom) -> None:
+        """nio would take the key for shared even if sending it had failed, and nobody could read what follows."""
+        if not room.members_synced:
+            checked(await self.joined_members(room.room_id))
+        await self.tend_keys()
+        if self.olm.should_share_group_session(room.room_id):
+            unsent = self._keys_unsent
+            try:
+                await self.share_group_session(room.room_id, ignore_unverified_devices=True)
+            finally:
+                self.sharing_session.pop(room.room_id, None)
+            if self._keys_unsent != unsent:
+                self.invalidate_outbound_session(room.room_id)
+                raise Unconfirmed("The room's key did not reach every device.")
+
+    async def tend_keys(self) -> None:
+        async with self._tending:
+            if self.should_upload_keys:
+                checked(await self.keys_upload())
+            if self.should_query_keys:
+                checked(await self.keys_query())
+            if self.should_claim_keys:
+                checked(await self.keys_claim(self.get_users_for_key_claiming()))
+            await self.send_to_device_messages()
+
+    async def event(self, room_id: str, event_id: str) -> Json | None:
+        try:
+            found = await patiently(lambda: self.get(path_to("rooms", room_id, "event", event_id)))
+        except Refused:
+            return None
+        return self.readable(room_id, found)
+
+    def readable(self, room_id: str, event: Json) -> Json:
+        """Decrypted, if hearth has the key."""
+        if event.get("type") == "m.room.encrypted":
+            parsed = nio.Event.parse_event({**event, "room_id": room_id})
+            if isinstance(parsed, nio.MegolmEvent):
+                with suppress(nio.EncryptionError):
+                    inner = self.decrypt_event(parsed).source
+                    return {**event, "type": inner.get("type"), "content": inner.get("content")}
+        return event
+
+
+def checked(response: nio.Response) -> Any:
+    if isinstance(response, nio.ErrorResponse):
+        raise Unconfirmed("The homeserver's response made no sense.", "Check MATRIX_HOMESERVER.")
+    return response
+
+
+async def _failure(response: aiohttp.ClientResponse) -> PlatformError:
+    body: Json = {}
+    with suppress(aiohttp.ContentTypeError, ValueError, TypeError):
+        body = dict(await response.json())
+    response.release()
+    if body.get("errcode") == "M_UNKNOWN_TOKEN":
+        return SignedOut("hearth's device has been signed out.")
+    milliseconds = body.get("retry_after_ms")
+    wait = math.ceil(milliseconds / 1000) if isinstance(milliseconds, int) else response.headers.get("Retry-After")
+    return failure("Matrix", response.status, wait, body.get("errcode"))

@@ -1,0 +1,178 @@
+"""Follows /sync, fills its gaps, and passes on what happened."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import nio
+import structlog
+
+from hearth.chat.adapter import Json, Notebook, PlatformError, Receive, Refused, patiently
+from hearth.chat.remote import reaching
+from hearth.events import (
+    Channel,
+    ChannelChanged,
+    Connected,
+    Event,
+    Joined,
+    MemberChanged,
+    Message,
+    MessagesDeleted,
+    Reacted,
+    Role,
+    SharedExternally,
+)
+from hearth_adapters.matrix.client import Client, checked, path_to
+from hearth_adapters.matrix.parser import channel_of, field, is_redacted, joined, message_of, moment, relation
+from hearth_adapters.matrix.settings import MatrixSettings
+
+log = structlog.get_logger()
+
+NOTHING = {"not_types": ["*"]}
+FILTER = {"presence": NOTHING, "account_data": NOTHING, "room": {"ephemeral": NOTHING, "timeline": {"limit": 100}}}
+MOST_KEPT = 2000
+LONGEST_START = 300  # seconds
+TONES = dict.fromkeys([0xFE0F, *range(0x1F3FB, 0x1F400)])
+
+
+class Timeline:
+    def __init__(self, client: Client, settings: MatrixSettings, notebook: Notebook, receive: Receive) -> None:
+        self._client = client
+        self._settings = settings
+        self._notebook = notebook
+        self._receive = receive
+        self._channels: dict[str, Channel] = {}
+        self._locked: deque[tuple[str, Json]] = deque(maxlen=MOST_KEPT)  # their keys may yet come
+        self._reactions: deque[tuple[str, Reacted]] = deque(maxlen=MOST_KEPT)  # a redaction names only an id
+        self._invitations: dict[str, str] = {}
+        self._since: str | None = None
+
+    async def begin(self, on_synced: Callable[[], None]) -> None:
+        """nio keeps no room's state across a restart, so this asks for all of it."""
+        self._since = (await self._notebook.read()).get(self._client.device_id, {}).get("since")
+        self._client.next_batch = ""
+        response = await self._sync(wait=0, full_state=True)
+        for gone in self._client.rooms.keys() - response.rooms.join.keys():
+            del self._client.rooms[gone]
+        await self._client.tend_keys()
+        on_synced()
+        await self._receive(Connected("matrix"))
+        await self._take(response)
+
+    async def follow(self, wait: float) -> None:
+        await self._take(await self._sync(wait, full_state=False))
+
+    async def _sync(self, wait: float, *, full_state: bool) -> nio.SyncResponse:
+        async def sync() -> nio.Response:
+            # nio sets no time limit on a full state, and a long one otherwise.
+            with reaching("Matrix"):
+                async with asyncio.timeout(LONGEST_START if full_state else 1.5 * wait):
+                    return await self._client.sync(int(wait * 1000), FILTER, self._since, full_state)
+
+        response = checked(await patiently(sync))
+        if response.device_key_count.signed_curve25519 == 0:  # which nio overlooks
+            self._client.olm.uploaded_key_count = 0
+        return response
+
+    async def _take(self, response: nio.SyncResponse) -> None:
+        """The token moves on only once all before it is committed. With none, the core reads history instead."""
+        for room_id in response.rooms.leave:
+            self._client.rooms.pop(room_id, None)
+            self._channels.pop(room_id, None)
+            await self._receive(MemberChanged("matrix", room_id, None, is_member=False))
+        for room_id, info in response.rooms.join.items():
+            await self._describe(self._client.rooms[room_id])
+            if self._since and info.timeline.limited:
+                await self._fill_gap(room_id, info.timeline.prev_batch)
+            for event in info.timeline.events if self._since else []:
+                await self._pass_on(room_id, event.source)
+        if response.to_device_events:
+            for room_id, locked in [self._locked.popleft() for _ in range(len(self._locked))]:
+                await self._pass_on(room_id, locked)
+        await self._answer_invitations(response)
+        if response.next_batch != self._since:
+            await self._notebook.write(self._client.device_id, {"since": response.next_batch})
+            self._since = response.next_batch
+        try:
+            await self._client.tend_keys()
+        except PlatformError as error:
+            log.warning("matrix.keys_untended", error=error)
+
+    async def _describe(self, room: nio.MatrixRoom) -> None:
+        channel, before = channel_of(room), self._channels.get(room.room_id)
+        if channel != before:
+            await self._receive(ChannelChanged(channel) if before or not self._since else Joined(channel))
+            self._channels[room.room_id] = channel
+
+    async def _fill_gap(self, room_id: str, until: str) -> None:
+        """History would bring the messages back, but not a redaction of an old one, nor a reaction."""
+        start = self._since
+        with suppress(Refused):
+            while start:
+                path = path_to("rooms", room_id, "messages", dir="f", limit=500, to=until, start=start)
+                page = await patiently(partial(self._client.get, path))
+                for event in page["chunk"]:
+                    await self._pass_on(room_id, event)
+                start = page.get("end") if page.get("end") != start else None
+
+    async def _answer_invitations(self, response: nio.SyncResponse) -> None:
+        for room_id in response.rooms.invite:
+            events = [one.source for one in response.rooms.invite[room_id].invite_state]
+            mine = [one for one in events if one.get("state_key") == self._client.user_id and "sender" in one]
+            # The inviting server writes the rest of this state as it likes. Ours adds the real invitation last.
+            self._invitations[room_id] = mine[-1]["sender"] if mine else ""
+        for room_id, inviter in list(self._invitations.items()):
+            is_welcome = self._settings.role_of(inviter) is not Role.GUEST
+            try:
+                await (self._client.join(room_id) if is_welcome else self._client.room_leave(room_id))
+            except PlatformError as error:
+                log.warning("matrix.invitation_unanswered", room=room_id, error=error)
+                if not isinstance(error, Refused):
+                    continue
+            del self._invitations[room_id]
+            if not is_welcome:
+                log.warning("matrix.invitation_declined", room=room_id, inviter=inviter)
+
+    async def _pass_on(self, room_id: str, event: Json) -> None:
+        if room := self._client.rooms.get(room_id):
+            for found in await self._events(room, self._client.readable(room_id, event)):
+                await self._receive(found)
+
+    async def _events(self, room: nio.MatrixRoom, event: Json) -> list[Event]:
+        match event.get("type"):
+            case "m.room.message":
+                return list(filter(None, [await self._message(room, event)]))
+            case "m.room.encrypted":
+                self._locked.append((room.room_id, event))
+            case "m.room.redaction":
+                return await self._redaction(room.room_id, event)
+            case "m.reaction" if target := relation(event, "m.annotation"):
+                emoji = field(event, str, "content", "m.relates_to", "key").translate(TONES)
+                reaction = Reacted("matrix", room.room_id, target, event["sender"], emoji, moment(event), added=True)
+                self._reactions.append((event["event_id"], reaction))
+                return [reaction]
+            case "m.room.member" if (who := field(event, str, "state_key")) and who != room.own_user_id:
+                is_foreign = who in room.users and self._settings.is_foreign(who)
+                changed = MemberChanged("matrix", room.room_id, who, who in joined(room))
+                return [changed, *[SharedExternally("matrix", room.room_id)] * is_foreign]
+        return []
+
+    async def _message(self, room: nio.MatrixRoom, event: Json) -> Message | None:
+        if event["sender"] == room.own_user_id:
+            return None
+        if (edited := relation(event, "m.replace")) is None:
+            return message_of(room, event)
+        original = await self._client.event(room.room_id, edited)
+        message = original and message_of(room, original, event)
+        return message if message and message.edited_at else None
+
+    async def _redaction(self, room_id: str, event: Json) -> list[Event]:
+        """A server may pass on one that its sender had no right to, so this asks whether it took effect."""
+        target = field(event, str, "redacts") or field(event, str, "content", "redacts")
+        if not target or ((left := await self._client.event(room_id, target)) and not is_redacted(left)):
+            return []
+        undone = [replace(one, added=False, at=moment(event)) for key, one in self._reactions if key == target]
+        return [*undone] or [MessagesDeleted("matrix", room_id, (target,))]
