@@ -57,9 +57,12 @@ async def test_a_tool_runs_once_after_an_approval_by_someone_who_may(world, plat
     await press(world, asking, "Approve", "alice")
     await press(world, asking, "Approve", "admin", buttons)
     assert desk.notes == [NOTE.arguments]
-    assert re.fullmatch(r"It says noted\s+.I used `desk_note`\..", platform.answers(question)[2])
-    await until(lambda: not asking.buttons and platform.whispered_to("admin"))
-    assert (asking.text, len(platform.answers(question))) == ("alice approved `desk_note`.", 3)
+    assert re.fullmatch(r"It says noted\s+.I used `desk_note`\..", platform.answers(question)[-1])
+    await until(lambda: platform.whispered_to("admin"))
+    assert len(platform.answers(question)) == 2 + platform.has_buttons
+    if platform.has_buttons:
+        await until(lambda: not asking.buttons)
+        assert asking.text == "alice approved `desk_note`."
 
     actions = [row["action"] for row in await world.sql("SELECT action FROM audit WHERE thread <> '' ORDER BY id")]
     assert actions == ["approval.request", "refusal", "refusal", "approval.grant", "tool.call", "reply", "reply"]

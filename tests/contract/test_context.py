@@ -79,7 +79,7 @@ async def test_old_messages_are_found_by_keyword_and_by_meaning(world, platform,
 
 
 async def test_the_search_tool_digs_further_and_its_results_can_be_cited(world, platform, model, channel):
-    fact = await platform.say(channel, "invoice 881 was paid twice")
+    fact = await platform.say(channel, "invoice 881 was paid twice", age=86_400)  # or it comes as context
     await bury(world, channel)
     model.script(Search("invoice"), lambda request: f"Paid twice {request.label('881')}")
 

@@ -307,7 +307,7 @@ async def test_a_shared_document_is_found_later_cited_by_name_and_goes_with_its_
 
     [answer] = await world.ask(channel, "@hearth what is the rent?")
 
-    assert "1: lease.pdf" in answer
+    assert ("alice in lease.pdf" if platform.name == "lark" else "1: lease.pdf") in answer
     assert platform.link(shared) in answer
     await platform.delete(shared)
     await world.settle(channel)

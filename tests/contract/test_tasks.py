@@ -256,7 +256,7 @@ async def test_a_task_waits_for_an_approval_by_someone_who_may(office, world, pl
     assert desk.notes == []
     await platform.press(asking, asking.buttons["Approve"], "admin")
     assert ((await office.mention(2)).text, desk.notes) == ("noted buy milk", [NOTE.arguments])
-    await until(lambda: asking.text == "admin approved `desk_note`.")
+    await until(lambda: asking.text == "admin approved `desk_note`." or not platform.has_buttons)
     assert [(row["task"], row["approval"]) for row in await world.audited("tool.call")] == [(1, "approved")]
 
 

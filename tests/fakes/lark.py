@@ -38,6 +38,7 @@ class FakeLark(Tombstones):
             "test_editing_the_command_rewrites_the_note_and_deleting_it_erases_it",
             "test_an_answer_that_is_withdrawn_while_it_is_being_resumed_is_written_again",
         ],
+        "a file is a message of its own": ["test_a_file_that_cannot_be_read_is_named_with_the_reason"],
         "another bot's message is seen only at the next catch-up": [
             "test_an_exchange_with_another_bot_ends_within_three_answers"
         ],
@@ -164,7 +165,7 @@ class FakeLark(Tombstones):
 
     def link(self, said):
         """There are no links, so hearth quotes."""
-        return (said.text.removeprefix("@hearth remember that ") or said.shared[0]).partition(" #")[0]
+        return re.split(" [#@]", said.text.removeprefix("@hearth remember that ") or said.shared[0])[0]
 
     # The long connection
 

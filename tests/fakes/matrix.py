@@ -23,6 +23,10 @@ def user_id(name):
     return f"@{name}:{'other.test' if name == 'outsider' else SERVER}"
 
 
+def token_of(request):
+    return request.headers.get("Authorization", "").removeprefix("Bearer ")
+
+
 def error(status, code, **more):
     return web.json_response({"errcode": code, "error": code, **more}, status=status)
 
@@ -92,7 +96,7 @@ class FakeMatrix(Tombstones):
         return room
 
     async def say(self, channel, text, user="alice", *more, **how):
-        if user not in self.members[channel]:  # only a member can write, and a direct message has but one
+        if user not in self.members[channel] and not self.is_threaded(channel):  # whoever writes has opened it
             await self.enter(channel, user)
         return await super().say(channel, text, user, *more, **how)
 
@@ -150,6 +154,7 @@ class FakeMatrix(Tombstones):
         self._emit(said.channel, self._redaction(said.user, said.id))
 
     async def reconnect(self):
+        self.fail("sync", "500")  # since aiohttp tries once more by itself
         for socket in self.live_sockets:
             socket.transport.abort()
 
@@ -226,8 +231,7 @@ class FakeMatrix(Tombstones):
             room = request.match_info.get("room")
 
             async def respond():
-                request["token"] = request.headers.get("Authorization", "").removeprefix("Bearer ")
-                if handle != self._login and request["token"] not in self.tokens:
+                if handle != self._login and token_of(request) not in self.tokens:
                     return error(401, "M_UNKNOWN_TOKEN")
                 if room and room not in self.channels and room not in self.invitations:
                     return error(403, "M_FORBIDDEN")
@@ -247,7 +251,7 @@ class FakeMatrix(Tombstones):
         return {"user_id": user_id("hearth"), "access_token": token, "device_id": device}
 
     async def _logout(self, request, *_):
-        del self.tokens[request["token"]]
+        del self.tokens[token_of(request)]
 
     async def _joined_rooms(self, *_):
         return {"joined_rooms": list(self.channels)}
@@ -324,7 +328,7 @@ class FakeMatrix(Tombstones):
         return self._message(found[0], True) if found else error(404, "M_NOT_FOUND")
 
     async def _send(self, request, room, content):
-        if (key := (self.tokens[request["token"]], request.path)) in self.transactions:
+        if (key := (self.tokens[token_of(request)], request.path)) in self.transactions:
             return self.transactions[key]
         if len(json.dumps(content)) > 48_000:  # once encrypted
             self.violations.append(content)
@@ -341,8 +345,8 @@ class FakeMatrix(Tombstones):
             return {"event_id": self.id_at(0)}
         said = self.add(room, "hearth", text, relates.get("event_id"))
         said.mentions = mentioned
-        if code := "Reply `approve` or `deny`" in text and "approve":
-            said.buttons = {"Approve": code, "Deny": "deny"}
+        if "Reply `approve` or `deny`" in text:
+            said.buttons = {"Approve": "approve", "Deny": "deny"}
         if content["msgtype"] == "m.file":
             said.file = content["body"], self.files[content["url"].rpartition("/")[2]].decode()
         await self.deliver(said)

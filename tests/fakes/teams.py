@@ -136,7 +136,8 @@ class FakeTeams(Tombstones):
         return key
 
     async def say(self, channel, text, user="alice", *more, **how):
-        if user not in ("hearth", "robot", "outsider") and (self.is_threaded(channel) or not self.members[channel]):
+        if not self.is_threaded(channel) and user != "hearth":  # a personal chat is one person's
+            channel = await self.channel("direct") if user == "outsider" else channel
             self.members[channel].add(user)
         return await super().say(channel, text, user, *more, **how)
 
@@ -223,7 +224,12 @@ class FakeTeams(Tombstones):
 
     def token(self, key="microsoft", **changes):
         claims = {"iss": "https://api.botframework.com", "aud": APP, "serviceurl": f"{self.url}/bot/"}
-        return jwt.encode({**claims, "exp": time.time() + 3600, **changes}, signing_key(key), "RS256", {"kid": "key-1"})
+        return jwt.encode(
+            {**claims, "exp": time.time() + 3600, **changes},
+            jwt.Key.load(signing_key(key), "RS256"),
+            "RS256",
+            {"kid": "key-1"},
+        )
 
     async def _changed(self, channel, kind, **more):
         activity = self.activity(channel, "admin", "conversationUpdate", **more)

@@ -98,7 +98,7 @@ class MatrixAdapter:
 
     async def history(self, place: Place, since: datetime | None) -> AsyncGenerator[Page]:
         """A room's history holds its threads' too."""
-        room, start = self._room(place.channel), None
+        room, start = self._known_rooms.get(place.channel.id) or self._room(place.channel), None
         if place.thread:
             where = partial(path_to, "rooms", room.room_id, "relations", place.thread, "m.thread", version="v1")
             if root := await self._client.event(room.room_id, place.thread):
