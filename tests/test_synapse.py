@@ -158,7 +158,7 @@ async def test_ambient_mode_goes_from_shadow_to_live_to_muted(room, model):
     async def fate():
         await room.world.sql("UPDATE entries SET sent_at = sent_at - interval '1 day'")
         asked = await room.alice.say(room.id, QUESTION)
-        decided = "SELECT detail->>'reason' FROM audit WHERE action = 'ambient.decide' AND message = $1"
+        decided = "SELECT detail::json->>'reason' FROM audit WHERE action = 'ambient.decide' AND message = $1"
         return asked, await until(lambda: room.world.value(decided, asked), 60)
 
     model.reply = verdict
@@ -199,14 +199,16 @@ async def test_a_gap_is_filled_a_file_is_read_and_a_strangers_invitation_is_decl
 
 
 @encrypted
-async def test_a_device_that_was_signed_out_signs_in_again(room, synapse):
+async def test_a_device_that_was_signed_out_gives_way_to_a_new_one(room, synapse):
     await room.ask("ping")
     [session] = (room.commands.folder / "home/matrix").glob("*.json")
     before = json.loads(session.read_text())
     assert session.stat().st_mode & 0o077 == session.parent.stat().st_mode & 0o077 == 0
-    thief = type(room.alice.client)(synapse)
-    thief.access_token = before["access_token"]
-    await thief.logout()
-    await thief.close()
+    client = type(room.alice.client)(synapse)
+    client.access_token = before["access_token"]
+    await client.logout()
+    await client.close()
     await until(lambda: room.commands.log.read_text().count("platform.connected") == 2, 60)
+    device = json.loads(session.read_text())["device_id"]
+    await until(lambda: device in room.alice.client.device_store[room.hearth], 60)
     assert (await room.ask("ping"))[1] == "PONG"

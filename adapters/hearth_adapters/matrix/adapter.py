@@ -5,6 +5,7 @@ import html
 import io
 import re
 from collections.abc import AsyncGenerator
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -31,12 +32,17 @@ MEDIA = re.compile(r"mxc://([\w.:\[\]-]+)/([\w-]+)")
 TYPING = 25  # seconds
 
 
+class _DeviceGone(Exception):
+    pass
+
+
 class MatrixAdapter:
     platform = "matrix"
     # An event holds 65,536 bytes. The text goes in twice, at up to six bytes a unit, and encryption adds a third.
     dialect = rich_text.dialect(3000)
     message_ids: str | None = None
     has_buttons = False
+    _client: Client
 
     def __init__(self, settings: MatrixSettings, folder: Path, poll: float = 30) -> None:
         self.edits_per_minute = settings.edits_per_minute
@@ -53,29 +59,31 @@ class MatrixAdapter:
         self._notebook = notebook
 
     async def run(self, receive: Receive) -> None:
-        async def connect() -> None:
-            if not client.access_token:
-                await self._device.sign_in(client)
-            try:
-                await timeline.begin(on_synced)
-                while True:
-                    await timeline.follow(self._poll)
-            except SignedOut:
-                client.access_token = ""
-                raise
-            except Unconfirmed:
-                if not self._is_synced:
-                    raise
-            finally:
-                self._is_synced = False
+        while True:
+            with suppress(_DeviceGone):
+                async with self._device.opened() as self._client:
+                    timeline = Timeline(self._client, self._settings, self._notebook, receive)
+                    await keep_connecting(self.platform, partial(self._stay_synced, timeline))
+            self._device.discard()
 
+    async def _stay_synced(self, timeline: Timeline) -> None:
         def on_synced() -> None:
-            self._is_synced, self._known_rooms = True, client.rooms
+            self._is_synced, self._known_rooms = True, self._client.rooms
 
-        async with self._device.opened() as client:
-            self._client: Client = client
-            timeline = Timeline(client, self._settings, self._notebook, receive)
-            await keep_connecting(self.platform, connect)
+        if not self._client.access_token:
+            await self._device.sign_in(self._client)
+        try:
+            await timeline.begin(on_synced)
+            while True:
+                await timeline.follow(self._poll)
+        except SignedOut as error:
+            self._client.access_token = ""
+            raise error if error.is_soft else _DeviceGone from None
+        except Unconfirmed:
+            if not self._is_synced:
+                raise
+        finally:
+            self._is_synced = False
 
     def _rooms(self) -> dict[str, nio.MatrixRoom]:
         if not self._is_synced:

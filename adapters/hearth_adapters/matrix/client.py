@@ -20,7 +20,9 @@ CONFIG = nio.AsyncClientConfig(store=SqliteStore, max_timeouts=0, request_timeou
 
 
 class SignedOut(Unconfirmed):
-    pass
+    def __init__(self, *, is_soft: bool) -> None:
+        super().__init__("hearth's device has been signed out.")
+        self.is_soft = is_soft  # then only its token has expired, and the device is still there
 
 
 def path_to(*parts: str, version: str = "v3", start: str | None = None, **query: object) -> str:
@@ -117,7 +119,7 @@ async def _failure(response: aiohttp.ClientResponse) -> PlatformError:
         body = dict(await response.json())
     response.release()
     if body.get("errcode") == "M_UNKNOWN_TOKEN":
-        return SignedOut("hearth's device has been signed out.")
+        return SignedOut(is_soft=body.get("soft_logout") is True)
     milliseconds = body.get("retry_after_ms")
     wait = math.ceil(milliseconds / 1000) if isinstance(milliseconds, int) else response.headers.get("Retry-After")
     return failure("Matrix", response.status, wait, body.get("errcode"))

@@ -40,12 +40,16 @@ class Device:
                         client.store.database.close()
 
     async def sign_in(self, client: Client) -> None:
-        """As the same device if there was one, so that the room keys which it holds still serve."""
+        """As the client's device, if it has one."""
         await self._log_in(client)
-        client.olm.account.shared, client.olm.uploaded_key_count = False, 0  # signing out deletes what was published
-        client.olm.save_account()
         session = {"user_id": client.user_id, "device_id": client.device_id, "access_token": client.access_token}
         write_whole(self._session, json.dumps(session))
+
+    def discard(self) -> None:
+        """Other clients would not trust its keys again, so the next sign-in makes a new one."""
+        self._session.unlink(missing_ok=True)
+        for store in self._folder.glob("*.db"):
+            store.unlink()
 
     async def count_rooms(self) -> int:
         """Leaves the keys alone, since a server may be using them, and leaves no device behind."""
