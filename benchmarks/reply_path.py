@@ -14,10 +14,9 @@ from pathlib import Path
 
 import psutil
 
-from tests.fakes.discord import FakeDiscord
 from tests.fakes.model import KEY, FakeModel
-from tests.fakes.slack import FakeSlack
 from tests.harness import Commands, kill, until
+from tests.only import PLATFORMS
 
 SUBJECTS = [
     "deploy",
@@ -108,14 +107,15 @@ async def measure(options, platform, model, commands):
 
 async def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--platform", choices=["slack", "discord"], default="slack")
+    fakes = {fake.name: fake for fake in PLATFORMS}
+    parser.add_argument("--platform", choices=fakes, default="slack")
     parser.add_argument("--litellm", action="store_true", help="reach the model through LiteLLM's Router")
     parser.add_argument("--history", type=int, default=1000, help="messages in the channel")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         commands = Commands(Path(folder))
-        async with {"slack": FakeSlack, "discord": FakeDiscord}[options.platform]() as platform, FakeModel() as model:
+        async with fakes[options.platform]() as platform, FakeModel() as model:
             try:
                 print(json.dumps(vars(options) | await measure(options, platform, model, commands)))
             finally:

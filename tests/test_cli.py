@@ -17,8 +17,11 @@ import yaml
 from hearth.errors import HearthError
 from hearth.settings import Settings, load_env_file, read
 from hearth_adapters.discord.settings import DiscordSettings
+from hearth_adapters.lark.settings import LarkSettings
+from hearth_adapters.matrix.settings import MatrixSettings
 from hearth_adapters.slack.access import NEEDED_SCOPES
 from hearth_adapters.slack.settings import SlackSettings
+from hearth_adapters.teams.settings import TeamsSettings
 from tests.fakes.discord import FOREIGN, HISTORY, TOKEN, user_id
 from tests.fakes.platform import free_port
 from tests.fakes.slack import FakeSlack
@@ -280,7 +283,7 @@ def test_a_broken_env_file_is_named(content, cause):
 
 def test_the_example_env_file_has_every_setting_with_its_true_default():
     shown = dict(re.findall(r"^# ([A-Z_]+)=(.*)$", (ROOT / ".env.example").read_text(), re.MULTILINE))
-    for kind in (Settings, SlackSettings, DiscordSettings):
+    for kind in (Settings, SlackSettings, DiscordSettings, TeamsSettings, LarkSettings, MatrixSettings):
         for field, about in kind.model_fields.items():
             value = shown[f"{kind.model_config['env_prefix']}{field}".upper()]
             if isinstance(about.default, int | str):

@@ -1,9 +1,11 @@
 import re
 
 import pytest
+from bs4 import BeautifulSoup
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hearth.chat import rich_text
 from hearth.chat.markup import escape, render, size
 from hearth_adapters.discord.markdown import DIALECT as DISCORD
 from hearth_adapters.slack.mrkdwn import DIALECT as SLACK
@@ -15,7 +17,8 @@ FRAGMENTS = [
     *["word", "😀" * 700, "&" * 900, "long " * 500, "x" * 4100, "\ud83d", "\x1b[2J"],
 ]
 markdown = st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=5), max_size=40).map("".join)
-dialects = st.sampled_from([SLACK, DISCORD])
+RICH = rich_text.dialect(3000)
+dialects = st.sampled_from([SLACK, DISCORD, RICH])
 
 
 def show(text, dialect):
@@ -92,3 +95,34 @@ def test_a_citation_in_a_table_follows_it():
 )
 def test_deep_nesting_is_survived(text):
     assert all(size(message) <= DISCORD.limit for message in show(text, DISCORD))
+
+
+def as_html(text):
+    return BeautifulSoup(
+        "".join(map(rich_text.Parser("https://chat.example/").render, show(text, RICH))), "html.parser"
+    )
+
+
+@given(markdown)
+def test_html_holds_no_tag_of_a_models_and_no_address_but_in_code(text):
+    page = as_html(text)
+    assert {tag.name for tag in page.find_all(True)} <= {
+        "p",
+        "br",
+        "strong",
+        "em",
+        "s",
+        "code",
+        "pre",
+        "blockquote",
+        "a",
+    }
+    assert {link["href"] for link in page.find_all("a")} <= {"https://chat.example/1"}
+    for code in page.find_all("code"):
+        code.string = " "
+    assert "://" not in page.get_text()
+
+
+@given(st.text("ab1 *_~`<>&[]()\\#-+=.!|'\"", min_size=1).map(lambda text: " ".join(text.split())))
+def test_plain_text_is_shown_in_html_as_it_is(text):
+    assert as_html(escape(text)).get_text().strip() == text

@@ -10,6 +10,7 @@ import structlog
 
 from hearth.chat.adapter import PlatformError, RateLimited, Refused, Unconfirmed
 from hearth.concurrency import backoff
+from hearth.errors import Unavailable
 
 log = structlog.get_logger()
 
@@ -67,7 +68,7 @@ async def keep_connecting(platform: str, connect: Callable[[], Awaitable[None]])
         try:
             await connect()
             failures = 0
-        except (Unconfirmed, RateLimited) as error:
+        except (Unconfirmed, RateLimited, Unavailable) as error:
             failures += 1
             log.warning("platform.unreachable", platform=platform, error=error)
         await asyncio.sleep(backoff(failures))

@@ -9,6 +9,7 @@ import json
 import os
 import resource
 import sys
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -94,7 +95,8 @@ def respond(request: dict[str, Any], content: bytes) -> dict[str, str]:
 
 
 def main() -> None:
-    resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY, MOST_MEMORY))
+    with suppress(ValueError):  # the operator has set a lower limit
+        resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY, MOST_MEMORY))
     os.nice(10)
     replies, sys.stdout = sys.stdout, sys.stderr  # a library's print must not pass for a reply
     while line := sys.stdin.buffer.readline():

@@ -11,6 +11,7 @@ from typing import ClassVar
 from aiohttp import web
 from bs4 import BeautifulSoup
 
+from hearth.storage.locks import is_held
 from hearth_adapters.matrix.adapter import MatrixAdapter
 from hearth_adapters.matrix.settings import MatrixSettings
 from tests.fakes.platform import Tombstones, page_of
@@ -56,10 +57,13 @@ class FakeMatrix(Tombstones):
         account = {"MATRIX_USER": user_id("hearth"), "MATRIX_PASSWORD": PASSWORD, "MATRIX_EDITS_PER_MINUTE": "600"}
         return {"MATRIX_HOMESERVER": self.url, "MATRIX_ALLOWED": allowed, "MATRIX_ADMINS": user_id("admin"), **account}
 
-    def adapter(self, impatient=False):
+    def adapter(self, impatient=False, folder=None):
         settings = MatrixSettings(**{name.removeprefix("MATRIX_").lower(): value for name, value in self.env.items()})
-        folder = Path(f"device-{next(self.ids)}" if self.live_sockets else "home/matrix").resolve()
+        folder = Path(folder or (f"device-{next(self.ids)}" if self._is_in_use() else "home/matrix")).resolve()
         return MatrixAdapter(settings, folder, **({"poll": 1} if impatient else {}))
+
+    def _is_in_use(self):
+        return (lock := Path("home/matrix/lock")).exists() and is_held(lock)
 
     def routes(self):
         client, room = "/_matrix/client/{version}", "/_matrix/client/{version}/rooms/{room}"
@@ -92,7 +96,7 @@ class FakeMatrix(Tombstones):
         room = f"!r{next(self.ids)}:{SERVER}"
         self.channels[room] = {"kind": kind, "name": None if kind == "direct" else name or f"room-{len(self.channels)}"}
         self.members[room] = {"hearth", *(() if kind == "direct" else members)}
-        self._emit(room, self._member("hearth"))
+        self.emit(room, self._member("hearth"))
         return room
 
     async def say(self, channel, text, user="alice", *more, **how):
@@ -102,20 +106,20 @@ class FakeMatrix(Tombstones):
 
     async def enter(self, channel, name):
         self.members[channel].add(name)
-        self._emit(channel, self._member(name))
+        self.emit(channel, self._member(name))
 
     async def invite(self, channel):
-        self._emit(channel, self._member("hearth"))
+        self.emit(channel, self._member("hearth"))
 
     async def ask_in(self, inviter):
         self.invitations[room := f"!r{next(self.ids)}:{SERVER}"] = inviter
-        self._emit(room, None)
+        self.emit(room, None)
         return room
 
     async def leave(self, channel, name, deliver=True):
         """/sync loses nothing."""
         self.members[channel].remove(name)
-        self._emit(channel, self._member(name, "leave"))
+        self.emit(channel, self._member(name, "leave"))
 
     async def set_role(self, name, role, deliver=True):
         """Roles are settings, so the nearest thing is to close the account."""
@@ -124,13 +128,13 @@ class FakeMatrix(Tombstones):
 
     async def convert(self, channel, kind):
         self.channels[channel]["kind"] = kind
-        self._emit(channel, self._state(channel)[1])
+        self.emit(channel, self._state(channel)[1])
 
     async def react(self, said, emoji, name, added=True):
         relates = {"rel_type": "m.annotation", "event_id": said.id, "key": emoji}
         key = f"$reaction-{said.id[1:]}-{name}-{ord(emoji[0])}"
-        reaction = {**self._envelope(name, "m.reaction", {"m.relates_to": relates}), "event_id": key}
-        self._emit(said.channel, reaction if added else self._redaction(name, key))
+        reaction = {**self.envelope(name, "m.reaction", {"m.relates_to": relates}), "event_id": key}
+        self.emit(said.channel, reaction if added else self.redaction(name, key))
 
     async def press(self, said, button, name):
         """There are no buttons, so people reply."""
@@ -140,18 +144,18 @@ class FakeMatrix(Tombstones):
         return await self.say(channel, f"{title}\n{detail}", "robot")
 
     async def deliver(self, said):
-        self._emit(said.channel, self._message(said))
+        self.emit(said.channel, self._message(said))
 
     async def edit(self, said, text, deliver=True):
         said.extra.setdefault("first", said.text)
         said.text, relates = text, {"rel_type": "m.replace", "event_id": said.id}
         content = {"msgtype": "m.text", "body": f"* {text}", "m.new_content": self._content(said, text)}
-        said.extra["edit"] = self._envelope(said.user, "m.room.message", {**content, "m.relates_to": relates})
-        self._emit(said.channel, said.extra["edit"])
+        said.extra["edit"] = self.envelope(said.user, "m.room.message", {**content, "m.relates_to": relates})
+        self.emit(said.channel, said.extra["edit"])
 
     async def delete(self, said):
         self.messages[said.channel].remove(said)
-        self._emit(said.channel, self._redaction(said.user, said.id))
+        self.emit(said.channel, self.redaction(said.user, said.id))
 
     async def reconnect(self):
         self.fail("sync", "500")  # since aiohttp tries once more by itself
@@ -167,28 +171,28 @@ class FakeMatrix(Tombstones):
 
     # Events
 
-    def _emit(self, room, event):
+    def emit(self, room, event):
         self.stream.append((room, event))
         self._news.set()
         self._news = asyncio.Event()
 
-    def _envelope(self, name, kind, content, **more):
+    def envelope(self, name, kind, content, **more):
         where = {"event_id": self.id_at(0), "origin_server_ts": self.now(), "sender": user_id(name)}
         return {**where, "type": kind, "content": content, **more}
 
     def _member(self, name, membership="join"):
         content = {"membership": membership, "displayname": name}
-        return self._envelope(name, "m.room.member", content, state_key=user_id(name))
+        return self.envelope(name, "m.room.member", content, state_key=user_id(name))
 
-    def _redaction(self, name, target):
-        return self._envelope(name, "m.room.redaction", {"redacts": target}, redacts=target)
+    def redaction(self, name, target):
+        return self.envelope(name, "m.room.redaction", {"redacts": target}, redacts=target)
 
     def _state(self, room):
         about = self.channels[room]
         named = [("m.room.name", {"name": about["name"]})] * bool(about["name"])
         rule = "public" if about["kind"] == "public" else "invite"
         state = [("m.room.create", {"room_version": "11"}), ("m.room.join_rules", {"join_rule": rule}), *named]
-        described = [self._envelope("admin", kind, content, state_key="") for kind, content in state]
+        described = [self.envelope("admin", kind, content, state_key="") for kind, content in state]
         return [*described, *map(self._member, self.members[room])]
 
     def _content(self, said, text):
@@ -211,11 +215,9 @@ class FakeMatrix(Tombstones):
         content = self._content(said, said.extra.get("first", said.text))
         if said.thread:
             content["m.relates_to"] = {"rel_type": "m.thread", "event_id": said.thread}
-        event = self._envelope(
-            said.user, "m.room.message", content, event_id=said.id, origin_server_ts=said.millisecond
-        )
+        event = self.envelope(said.user, "m.room.message", content, event_id=said.id, origin_server_ts=said.millisecond)
         if as_it_stands and self.is_deleted(said):
-            return event | {"content": {}, "unsigned": {"redacted_because": self._redaction(said.user, said.id)}}
+            return event | {"content": {}, "unsigned": {"redacted_because": self.redaction(said.user, said.id)}}
         if as_it_stands and "edit" in said.extra:
             event["unsigned"] = {"m.relations": {"m.replace": said.extra["edit"]}}
         return event

@@ -32,9 +32,13 @@ def moment(event: Json) -> datetime:
     return datetime.fromtimestamp(min(max(0, field(event, int, "origin_server_ts") / 1000), now + 300), UTC)
 
 
+def as_event_id(given: object) -> str | None:
+    return given if isinstance(given, str) and re.fullmatch(r"\$[!-~]{1,254}", given) else None
+
+
 def relation(event: Json, kind: str) -> str | None:
     relates = field(event, dict, "content", "m.relates_to")
-    return (field(relates, str, "event_id") or None) if relates.get("rel_type") == kind else None
+    return as_event_id(relates.get("event_id")) if relates.get("rel_type") == kind else None
 
 
 def is_redacted(event: Json) -> bool:

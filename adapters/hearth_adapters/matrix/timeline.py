@@ -12,6 +12,7 @@ import structlog
 
 from hearth.chat.adapter import Json, Notebook, PlatformError, Receive, Refused, patiently
 from hearth.chat.remote import reaching
+from hearth.errors import HearthError
 from hearth.events import (
     Channel,
     ChannelChanged,
@@ -26,7 +27,16 @@ from hearth.events import (
     SharedExternally,
 )
 from hearth_adapters.matrix.client import Client, checked, path_to
-from hearth_adapters.matrix.parser import channel_of, field, is_redacted, joined, message_of, moment, relation
+from hearth_adapters.matrix.parser import (
+    as_event_id,
+    channel_of,
+    field,
+    is_redacted,
+    joined,
+    message_of,
+    moment,
+    relation,
+)
 from hearth_adapters.matrix.settings import MatrixSettings
 
 log = structlog.get_logger()
@@ -137,9 +147,15 @@ class Timeline:
                 log.warning("matrix.invitation_declined", room=room_id, inviter=inviter)
 
     async def _pass_on(self, room_id: str, event: Json) -> None:
-        if room := self._client.rooms.get(room_id):
+        if (room := self._client.rooms.get(room_id)) is None:
+            return
+        try:
             for found in await self._events(room, self._client.readable(room_id, event)):
                 await self._receive(found)
+        except HearthError:
+            raise
+        except Exception as error:  # it would come again and again, and nothing after it
+            log.error("event.skipped", platform="matrix", room=room_id, error=error)
 
     async def _events(self, room: nio.MatrixRoom, event: Json) -> list[Event]:
         match event.get("type"):
@@ -171,7 +187,7 @@ class Timeline:
 
     async def _redaction(self, room_id: str, event: Json) -> list[Event]:
         """A server may pass on one that its sender had no right to, so this asks whether it took effect."""
-        target = field(event, str, "redacts") or field(event, str, "content", "redacts")
+        target = as_event_id(event.get("redacts") or field(event, str, "content", "redacts"))
         if not target or ((left := await self._client.event(room_id, target)) and not is_redacted(left)):
             return []
         undone = [replace(one, added=False, at=moment(event)) for key, one in self._reactions if key == target]

@@ -94,6 +94,8 @@ OPENING = {
     f"[设設][置定][语語][气氣]{_COLON}{_REST}": "set tone: {rest}",
 }
 LONGEST_WHOLE = 500
+# With a question mark, these are only asked about.
+ORDERS = ("yes", "approve", "deny", "forget", "stop", "go ", "ambient o", "resonance", "share", "{word} routine")
 _POLITE = r"[\W_]{0,20}(?:[请請]你?|麻[烦煩]你?)?"
 _WHOLE = [(re.compile(rf"{_POLITE}(?:{form})吧?[\W_]*"), english) for form, english in WHOLE.items()]
 _OPENING = [(re.compile(_POLITE + form, re.DOTALL), english) for form, english in OPENING.items()]
@@ -109,6 +111,8 @@ def in_english(text: str) -> str:
             word = next((meaning for word, meaning in WORDS.items() if re.fullmatch(word, parts.get("word", ""))), "")
             digits = unicodedata.normalize("NFKC", parts.get("digits", ""))
             count = _count(parts.get("count", ""))
+            if text.endswith(("?", "？")) and english.startswith(ORDERS):
+                break
             return english.format(rest=parts.get("rest"), word=word, digits=digits, count=count).strip()
     return text
 
