@@ -39,7 +39,7 @@ def failure(platform: str, status: int, retry_after: object = None, code: object
 
 @contextmanager
 def reaching(platform: str, *also: type[Exception]) -> Generator[None]:
-    failures = (aiohttp.ClientError, OSError, *also)
+    failures: tuple[type[Exception], ...] = (aiohttp.ClientError, OSError, *also)
     try:
         yield
     except failures as error:

@@ -10,9 +10,10 @@ from functools import partial
 from urllib.parse import quote, urlencode
 
 import structlog
-from microsoft_teams.api import Account, MentionEntity, TypingActivityInput
+from microsoft_teams.api import Account, TypingActivityInput
 from microsoft_teams.api.activities.message import MessageActivityInput
 from microsoft_teams.api.clients.conversation import CreateConversationParams
+from microsoft_teams.api.models.entity import MentionEntity
 from microsoft_teams.cards import AdaptiveCard, RichTextBlock, SubmitAction, TextRun
 
 from hearth.chat import rich_text

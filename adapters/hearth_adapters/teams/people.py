@@ -80,7 +80,8 @@ class TeamsPeople:
         accounts, token = list[TeamsChannelAccount](), None
 
         async def next_page() -> PagedMembersResult:
-            return await self._api.call(connector.get_paged_members(conversation.id, 500, token))
+            page: PagedMembersResult = await self._api.call(connector.get_paged_members(conversation.id, 500, token))
+            return page
 
         while True:
             page = await patiently(next_page)
