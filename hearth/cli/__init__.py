@@ -91,6 +91,22 @@ def mcp(
 
 
 @app.command()
+def backup(file: Annotated[Path, typer.Argument(help="The zip to write.")]) -> None:
+    """Copy the database, the audit key and the settings into one file. hearth may go on serving."""
+    from hearth.cli import upkeep
+
+    upkeep.back_up(file)
+
+
+@app.command()
+def restore(file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)]) -> None:
+    """Bring a backup back, into a new HEARTH_HOME or an empty database."""
+    from hearth.cli import upkeep
+
+    upkeep.restore(file)
+
+
+@app.command()
 def worker() -> None:
     """Share the work of tasks and routines. It needs the database and the model, and no platform's token."""
     from hearth.cli import running

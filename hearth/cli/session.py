@@ -74,7 +74,7 @@ def opened(path: Path | None, encoding: str) -> Iterator[TextIO]:
             yield out
         return
     if not path.parent.is_dir():
-        raise HearthError(f"There is no folder {path.parent}.", "Check --output.")
+        raise HearthError(f"There is no folder {path.parent}.", "Check the path.")
     unfinished = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         unfinished.touch(mode=0o600, exist_ok=False)

@@ -126,15 +126,21 @@ async def _outages() -> AsyncIterator[None]:
 
 
 @asynccontextmanager
+async def database_url(settings: Settings) -> AsyncIterator[str]:
+    """Of the external database if one is set, else of the embedded one, which runs meanwhile."""
+    if settings.database_url:
+        await _check_external(url := settings.database_url.get_secret_value())
+        yield url
+    else:
+        async with (await _embedded(settings)).shared() as url:
+            yield url
+
+
+@asynccontextmanager
 async def open_database(settings: Settings) -> AsyncIterator[Database]:
-    """The external database if one is set, else the embedded one: running and migrated."""
+    """Running and migrated."""
     async with AsyncExitStack() as stack:
-        if settings.database_url:
-            url = settings.database_url.get_secret_value()
-            await _check_external(url)
-        else:
-            url = await stack.enter_async_context((await _embedded(settings)).shared())
-        database = Database(url)
+        database = Database(await stack.enter_async_context(database_url(settings)))
         stack.push_async_callback(database.engine.dispose)
         await migrate(database.engine)
         yield database
