@@ -39,6 +39,6 @@ $(BIN)/pip:
 
 .venv/installed-dev: pyproject.toml constraints.txt tests/oracle.txt | $(BIN)/pip
 	@echo "Installing hearth and its test tools into .venv. The first time takes a minute or two."
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,lark,letta,matrix,teams,voice]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,lark,letta,matrix,teams,traces,voice]'
 	$(BIN)/pip install --quiet --require-hashes --requirement tests/oracle.txt
 	@touch $@ .venv/installed

@@ -84,6 +84,9 @@ class Settings(EnvironmentSettings):
     port: int = Field(default=8274, ge=0, le=65535)
     database_url: Annotated[SecretStr, AfterValidator(_postgres_url)] | None = None
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
+    traces_url: HttpUrl | None = None
+    traces_authorization: Token | None = None
+    traces_with_text: bool = False
 
     public_url: Annotated[HttpUrl, AfterValidator(_origin)] | None = None
     sign_in_hours: float = Field(default=12, gt=0, le=24 * 90)

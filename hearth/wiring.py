@@ -52,6 +52,7 @@ from hearth.storage.database import Database, DatabaseDown, open_database
 from hearth.tasks.stepper import Stepper
 from hearth.tools.toolbox import Toolbox
 from hearth.tools.web import Network
+from hearth.tracing import traced
 from hearth_admin.chat import ConsoleChat, ConsoleRoster
 from hearth_admin.site import Site
 from hearth_workers.service import Service
@@ -100,6 +101,7 @@ class Parts:
 @asynccontextmanager
 async def open_parts(settings: Settings, network: Network | None = None) -> AsyncIterator[Parts]:
     async with AsyncExitStack() as stack:
+        stack.enter_context(traced(settings))
         constitution = load_constitution(settings)
         database = await stack.enter_async_context(open_database(settings))
         governance = await stack.enter_async_context(open_governance(database, settings))

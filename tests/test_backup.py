@@ -1,3 +1,4 @@
+import json
 import uuid
 import zipfile
 from pathlib import Path
@@ -80,3 +81,21 @@ async def test_an_install_moves_to_an_external_database_and_nothing_is_ever_repl
     assert list(Path().rglob("escaped")) == []
     assert "> the deploy moved to Friday" in await commands.ok("chat", typed="when is the deploy?\n")
     await commands.ok("audit", "verify")
+
+
+@pytest.mark.parametrize("stored", sorted(Path(__file__).with_name("stored").glob("*.zip")), ids=lambda path: path.stem)
+async def test_what_an_earlier_hearth_stored_opens_whole(commands, stored, empty_url):
+    """Each is a backup of the demo, with a row in every table. Never change one: add another with the next schema."""
+    commands.env["HEARTH_DATABASE_URL"] = empty_url
+    await commands.ok("restore", stored)
+
+    found, world = json.loads(stored.with_suffix(".json").read_text()), World(None, None, f"{empty_url}&TimeZone=UTC")
+    for table, (columns, digest) in found.items():
+        rows = f"SELECT ({columns})::text AS one FROM {table}" + " WHERE action <> 'restore'" * (table == "audit")
+        whole = f"""SELECT md5(string_agg(one, '' ORDER BY one COLLATE "C")) FROM ({rows}) t"""
+        assert (table, await world.value(whole)) == (table, digest)
+    await commands.ok("audit", "verify")
+    assert "Mondays" in await commands.ok("memory", "search", "pager rota", "--channel", "engineering")
+    assert "pager rota" in await commands.ok("export")
+    for listing in ("tasks", "routines"):
+        assert len((await commands.ok(listing, "--json")).splitlines()) >= 1

@@ -29,6 +29,7 @@ from hearth.memory.recall import Remembered
 from hearth.resonance import sessions
 from hearth.settings import Settings
 from hearth.storage.database import Queries
+from hearth.tracing import span
 
 log = structlog.get_logger()
 
@@ -68,6 +69,11 @@ class Responder:
 
     async def respond(self, duty: Duty) -> None:
         """Safe to call again, with a fresh claim, after it returned early, raised or was cut off at any point."""
+        channel = duty.place.channel
+        with span("reply", platform=channel.platform, channel=channel.id, message=duty.question.id):
+            await self._respond(duty)
+
+    async def _respond(self, duty: Duty) -> None:
         sign = WorkingSign(self._adapter, self._pacing, duty)
         try:
             if not duty.answered and not self._history.is_current(duty.place.channel):

@@ -1,0 +1,3 @@
+use_default_settings: true
+search:
+  formats: [json]

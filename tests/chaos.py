@@ -1,0 +1,124 @@
+"""Talk, while each process, the database, the sockets and the model fail in turn. Then a check of what came of it."""
+
+import asyncio
+import os
+import random
+import signal
+import time
+from collections import Counter
+from contextlib import suppress
+
+import asyncpg
+
+from tests.fakes.model import Fail
+from tests.harness import World, kill, until
+
+A_SECOND = 80  # events
+CAP = 20_000  # tokens a day, in the last channel
+DEATHS = ("server 0", "server 1", "worker 0", "worker 1", "database")
+FAULTS = (*DEATHS, "dropped socket", "silent socket")
+
+
+class Chaos:
+    def __init__(self, platform, model, commands, seed):
+        self.platform, self.model, self.commands = platform, model, commands
+        self.talk, self.faults, self.replies = (random.Random(f"{seed} {use}") for use in range(3))
+        self.world = World(platform, model, commands.embedded_url)
+        self.processes, self.remarks, self.questions, self.tasks = {}, [], [], []
+        self.done = Counter()
+        platform.speed, platform.may_mention, model.reply = 1000, True, self._reply
+        model.usage = {"prompt_tokens": 900, "completion_tokens": 100, "total_tokens": 1000}
+        commands.env |= platform.env | model.env | {"HEARTH_PORT": "0"}
+
+    async def run(self, events):
+        self.channels = [await self.platform.channel() for _ in range(20)]
+        for name in DEATHS[:4]:
+            await self._start(name)
+        await until(lambda: len(self.platform.live_sockets) == 2, 120)
+        for channel in self.channels:
+            await self.world.caught_up(channel)
+        await self.commands.ok("budget", "set", "--channel", self.channels[-1], "--daily-tokens", str(CAP))
+        began, rounds = time.monotonic(), max(1, events // 3000)
+        faults = [fault for _ in range(rounds) for fault in self.faults.sample(FAULTS, len(FAULTS))]
+        due = {events * (number + 1) // (len(faults) + 1): fault for number, fault in enumerate(faults)}
+        for number in range(events):
+            if number in due:
+                await self._break(due[number])
+            await self._act(number)
+            await asyncio.sleep(1 / A_SECOND)
+        self.platform.faults.clear()
+        with suppress(AssertionError):
+            await until(self._is_settled, 300)
+        wrong = await self._wrong()
+        if (await self.commands.run("audit", "verify"))[0]:
+            wrong["audit"] = "does not verify"
+        return {"seconds": round(time.monotonic() - began), **self.done, "wrong": wrong}
+
+    async def _start(self, name):
+        with self.commands.log.open("a") as log:
+            streams = {"stdin": asyncio.subprocess.DEVNULL, "stdout": log, "stderr": log}
+            self.processes[name] = await self.commands.spawn("serve" if "server" in name else "worker", **streams)
+
+    async def _break(self, fault):
+        self.done["faults"] += 1
+        if fault == "database":
+            if pid := self.commands.pid_of("postgres"):
+                os.kill(pid, self.faults.choice([signal.SIGINT, signal.SIGQUIT]))  # the second is a crash
+        elif fault in self.processes:
+            await kill(self.processes[fault])
+            await self._start(fault)
+        else:
+            await (self.platform.reconnect() if fault == "dropped socket" else self.platform.go_silent())
+
+    def _reply(self, request):
+        chance = self.replies.random()
+        return Fail(500) if chance < 0.05 else ["PO", ConnectionError] if chance < 0.08 else ["PO", chance * 1.5, "NG"]
+
+    async def _act(self, number):
+        talk, platform = self.talk, self.platform
+        chance, channel = talk.random(), talk.choice(self.channels)
+        if chance < 0.05:
+            self.done["questions"] += 1
+            self.questions.append(await platform.say(channel, f"@hearth what of remark {number}?"))
+            if talk.random() < 0.2:
+                platform.fail("post", talk.choice(["429", "500", "lost"]))
+        elif chance < 0.054 and channel != self.channels[-1]:
+            self.done["tasks"] += 1
+            self.tasks.append(await platform.say(channel, f"@hearth task: look into remark {number}"))
+        elif chance < 0.08 and self.remarks:
+            await platform.edit(talk.choice(self.remarks[-200:]), f"edited at {number}")
+        elif chance < 0.1 and self.remarks:
+            await platform.delete(self.remarks.pop(-talk.randint(1, min(200, len(self.remarks)))))
+        else:
+            self.remarks.append(await platform.say(channel, f"remark {number}", talk.choice(["alice", "bob"])))
+
+    async def _is_settled(self):
+        await asyncio.sleep(2)
+        with suppress(OSError, asyncpg.PostgresError, asyncpg.InterfaceError):
+            return not await self._wrong()
+
+    async def _wrong(self):
+        platform, world = self.platform, self.world
+        rows = await world.sql(
+            "SELECT external_id, text FROM entries WHERE kind = 'message' AND NOT (deleted OR own OR addressed)"
+        )
+        stored, said = dict(rows), {one.id: one.text for one in self.remarks}
+        capped = "SELECT coalesce(sum(tokens), 0) FROM charges, channels c WHERE external_id = $1"
+        capped += " AND 'channel:' || c.id = ANY(accounts)"
+        found = {
+            "lost or stale": [key for key, text in said.items() if stored.get(key) != text],
+            "not erased": list(stored.keys() - said.keys()),
+            "unanswered": [
+                one.id for one in self.questions if not platform.posts(one) and one.channel != self.channels[-1]
+            ],
+            "doubled": [one.id for one in self.questions if len(platform.posts(one)) > 1],
+            "drafts left": [text for text in platform.all_answers() if text.endswith("▍")],
+            "tasks": [
+                one.id for one in self.tasks if [post.mentions for post in platform.posts(one)] != [None, "alice"]
+            ],
+            "unfinished": [row[0] for row in await world.sql("SELECT message_id FROM inbox WHERE NOT finished")],
+            "over the cap": [spent] if (spent := await world.value(capped, self.channels[-1])) > CAP else [],
+            "died": [name for name, process in self.processes.items() if process.returncode is not None],
+            "against the platform's rules": platform.violations + platform.notified + platform.fetched,
+        }
+        return {what: which[:10] for what, which in found.items() if which}
