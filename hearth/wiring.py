@@ -33,7 +33,6 @@ from hearth.chat.tasks.editing import Editor
 from hearth.concurrency import cancel, until_first_ends
 from hearth.documents.converter import Converter
 from hearth.dreaming.dreamer import Dreamer
-from hearth.errors import HearthError
 from hearth.events import Place
 from hearth.governance.bundle import Governance, open_governance
 from hearth.governance.chain import keep_extending
@@ -257,7 +256,7 @@ class Hearth:
         while True:
             try:
                 return await pipeline.listen()
-            except HearthError as error:
+            except Exception as error:
                 self._failed.add(pipeline)
                 if self._failed.issuperset(self._platforms):
                     raise

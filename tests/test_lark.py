@@ -1,10 +1,13 @@
 """What is particular to Lark."""
 
+import asyncio
+
 import asyncpg
 import pytest
 
 from hearth.settings import read
 from hearth_adapters.lark.settings import LarkSettings
+from tests.fakes.lark import SECRET
 from tests.fakes.model import Call
 from tests.harness import until
 from tests.only import on_lark
@@ -60,3 +63,13 @@ def test_both_domains_are_known_by_name(platform, monkeypatch, name, host):
     for setting, value in (platform.env | {"LARK_DOMAIN": name}).items():
         monkeypatch.setenv(setting, value)
     assert read(LarkSettings).domain == f"https://{host}"
+
+
+async def test_an_answer_outlasts_a_secret_that_is_refused_for_a_while(world, platform, model, channel):
+    model.reply = [finish := asyncio.Event(), "PONG"]
+    question = await world.start_asking(channel, "@hearth ping")
+    platform.token, platform.secret, asked = "t-next", "another", platform.count("auth")
+    finish.set()
+    await until(lambda: platform.count("auth") > asked)
+    platform.secret = SECRET
+    assert await world.answered(question) == ["PONG"]

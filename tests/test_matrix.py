@@ -1,5 +1,7 @@
 """What is particular to Matrix, and needs no real homeserver."""
 
+import asyncio
+
 import pytest
 
 from hearth.errors import HearthError
@@ -23,12 +25,56 @@ async def test_a_notice_is_remembered_and_never_answered(world, platform, model,
     assert (model.requests, await world.value("SELECT count(*) FROM entries")) == ([], 2)
 
 
-async def test_a_direct_message_ends_when_a_third_person_comes_in(world, platform, model, channel):
+async def test_a_direct_message_that_gains_a_member_keeps_nothing_of_before(world, platform, model, channel):
     await world.stored(await platform.say(channel, "the vault is in the marzipan cellar"))
     direct = await platform.channel("direct")
-    assert "marzipan" in (await world.prompt_for(direct, "where is the vault?")).text
+    model.script("It is marzipan", [finish := asyncio.Event(), "Still marzipan"], "PONG")
+    await world.answered(first := await platform.say(direct, "where is my nougat vault?"))
+    slow = await world.start_asking(direct, "which vault again?", requests=2)
     await platform.enter(direct, "guest")
-    assert "marzipan" not in (await world.prompt_for(direct, "@hearth where is the vault?")).text
+    await until(lambda: world.sql("SELECT FROM channels WHERE external_id = $1 AND kind = 'private'", direct))
+    finish.set()
+    await world.answered(slow)
+    await world.caught_up(direct)
+
+    prompt = await world.prompt_for(direct, "@hearth where is the vault?", user="guest")
+    assert ("marzipan" in prompt.text, "nougat" in prompt.text) == (False, False)
+    assert platform.all_answers() == ["It is marzipan", "PONG"]
+    assert "nougat" in await world.dump()
+    await platform.delete(first)
+    await world.settle(direct)
+    assert "nougat" not in await world.dump()
+
+
+@pytest.mark.parametrize("while_down", [False, True])
+async def test_a_room_that_has_had_three_people_is_never_a_direct_message(world, platform, model, channel, while_down):
+    await world.ask(room := await platform.channel("direct"), "hello")
+    if while_down:
+        await world.stop()
+    await platform.enter(room, "guest")
+    await platform.leave(room, "guest")
+    await world.stop()
+    await world.start()
+    await world.settle(room)
+    await world.ask(channel, "@hearth console")
+    await until(lambda: platform.whispered_to("alice"))
+    assert (len(model.requests), sum(said.user == "hearth" for said in platform.messages[room])) == (1, 1)
+
+
+async def test_an_invitation_outlasts_a_restart(world, platform, channel):
+    platform.fail("join", *["429"] * 100)
+    room = await platform.ask_in("bob")
+    await until(lambda: world.sql("SELECT FROM adapter_notes WHERE note->'invitations' ? $1", room))
+    await world.stop()
+    platform.faults.clear()
+    await world.start()
+    await until(lambda: room in platform.channels)
+
+
+async def test_a_proxy_that_has_lost_the_homeserver_is_waited_out(world, platform, channel):
+    platform.fail("sync", "404", "404", "404")
+    await world.ask(channel)
+    assert await world.ask(channel) == ["PONG"]
 
 
 async def test_someone_of_another_server_makes_a_room_external(world, platform, channel):
@@ -61,11 +107,14 @@ async def test_no_content_stops_the_timeline(world, platform, channel):
     odd = [None, 7, "\0\ud800", [], [{}], {}, {"rel_type": "m.thread", "event_id": 7}, {"user_ids": 7}, 10**30]
     odd += [{"rel_type": kind, "event_id": "$\0", "key": "🔇"} for kind in ("m.thread", "m.replace", "m.annotation")]
     keys = "body", "msgtype", "formatted_body", "m.relates_to", "m.mentions", "m.new_content", "url", "info", "redacts"
-    for kind in ("m.room.message", "m.room.encrypted", "m.reaction", "m.room.redaction"):
+    for kind in ("m.room.message", "m.room.encrypted", "m.reaction", "m.room.redaction", "m.call.invite"):
         for content in (
             {"msgtype": "m.file", "body": "x", "url": "mxc://a/b", key: one} for key in keys for one in odd
         ):
             platform.emit(channel, platform.envelope("guest", kind, content))
+    for kind, key in [("power_levels", "users"), ("name", "name"), ("canonical_alias", "alias"), ("topic", "topic")]:
+        for one in odd:
+            platform.emit(channel, platform.envelope("guest", f"m.room.{kind}", {key: one}, state_key=""))
     assert await world.answered(await platform.say(channel, "@hearth ping"), 90) == ["PONG"]
 
 

@@ -110,7 +110,9 @@ async def test_the_example_in_the_docs_answers_once_across_a_crash(hearth, model
         ("任务 7 的状态？", "status", "7"),
         ("暂停定时任务2", "routine", "pause routine 2"),
         ("安静。", "quiet", ""),
-        ("安静半个小时", "quiet", "for half an hours"),
+        ("安静半个小时", "quiet", "for 30 minutes"),
+        ("安静半天", "quiet", "for 12 hours"),
+        ("记住：了解需求是第一位", "remember", "了解需求是第一位"),
         ("安静二十五分钟吧", "quiet", "for 25 minutes"),
         ("安靜１０天", "quiet", "for 10 days"),
         ("总结最近十二小时", "catch_up", "on the last 12 hours"),
@@ -138,6 +140,11 @@ def test_a_command_in_chinese(said, name, argument):
         "同意？",
         "关闭主动模式？",
         "记住",
+        "记住密码功能有bug，帮我看看",
+        "忘掉密码了怎么找回",
+        "我的时区是什么？",
+        "批准?!",
+        "是？！",
     ],
 )
 def test_a_question_in_chinese_is_no_command(said):

@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 import pytest_asyncio
+from nio import ToDeviceMessage
 from nio.crypto import decrypt_attachment
 
 from tests.fakes.model import Call
@@ -129,7 +130,7 @@ async def test_a_task_reports_back_across_a_crash_as_the_same_device(room, model
     if lock := file.get("file"):
         content = decrypt_attachment(content, lock["key"]["k"], lock["hashes"]["sha256"], lock["iv"])
     assert (b"Part 7." in content, bool(lock)) == (True, room.alice.client.rooms[room.id].encrypted)
-    assert "can sign in. Rooms: 1." in await room.commands.ok("doctor")
+    assert "Rooms: 1." in await room.commands.ok("doctor")
     room.alice.client.users_for_key_query.add(room.hearth)
     assert len((await room.alice.client.keys_query()).device_keys[room.hearth]) == 1
 
@@ -211,4 +212,18 @@ async def test_a_device_that_was_signed_out_gives_way_to_a_new_one(room, synapse
     await until(lambda: room.commands.log.read_text().count("platform.connected") == 2, 60)
     device = json.loads(session.read_text())["device_id"]
     await until(lambda: device in room.alice.client.device_store[room.hearth], 60)
+    assert (await room.ask("ping"))[1] == "PONG"
+
+
+@encrypted
+async def test_a_message_to_the_device_that_cannot_be_decrypted_stops_nothing(room):
+    await room.ask("ping")
+    [device], eve = room.alice.client.device_store[room.hearth].values(), room.eve.client
+    for kind in (0, 1):
+        sender = {
+            "algorithm": "m.olm.v1.curve25519-aes-sha2",
+            "sender_key": eve.olm.account.identity_keys["curve25519"],
+        }
+        content = {**sender, "ciphertext": {device.curve25519: {"type": kind, "body": "AAAA"}}}
+        await eve.to_device(ToDeviceMessage("m.room.encrypted", room.hearth, device.id, content))
     assert (await room.ask("ping"))[1] == "PONG"

@@ -154,6 +154,13 @@ class KeepsNotes(Protocol):
     def take_notebook(self, notebook: Notebook) -> None: ...
 
 
+@runtime_checkable
+class Frugal(Protocol):
+    """For a platform that counts requests, or forbids polling."""
+
+    rounds_every: float  # seconds between catch-ups, while no gap is known
+
+
 async def patiently[Result](request: Callable[[], Awaitable[Result]], *, retries: int = 0) -> Result:
     """Wait out rate limits. A request that is safe to repeat may also have `retries` after Unconfirmed."""
     failures = 0

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import structlog
 
-from hearth.chat.adapter import Adapter, PlatformError, Refused, patiently
+from hearth.chat.adapter import Adapter, Frugal, PlatformError, Refused, patiently
 from hearth.chat.reader import Reader
 from hearth.chat.roster import Roster
 from hearth.concurrency import backoff, cancel
@@ -75,7 +75,7 @@ class History:
                 self._round_due.clear()
                 try:
                     await self._round()
-                    pause = ROUNDS_EVERY
+                    pause = self._adapter.rounds_every if isinstance(self._adapter, Frugal) else ROUNDS_EVERY
                 except Exception as error:
                     log.warning("history.unlisted", platform=self._adapter.platform, error=error)
                     pause = 5

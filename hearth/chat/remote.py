@@ -27,6 +27,10 @@ class Declined(Refused):
         self.code = code
 
 
+class BadCredentials(Unconfirmed):
+    """An admin can put them right, so an answer that meets this is kept."""
+
+
 def failure(platform: str, status: int, retry_after: object = None, code: object = None) -> PlatformError:
     """For a response that is no success. Credentials can be put right, so what meets a 401 is tried again."""
     if status == 429:
@@ -68,6 +72,8 @@ async def keep_connecting(platform: str, connect: Callable[[], Awaitable[None]])
         try:
             await connect()
             failures = 0
+        except BadCredentials:
+            raise
         except (Unconfirmed, RateLimited, Unavailable) as error:
             failures += 1
             log.warning("platform.unreachable", platform=platform, error=error)

@@ -28,5 +28,13 @@ class Parser(MarkdownIt):
         self.enable(["fence", "blockquote", "newline", "escape", "backticks", "emphasis", "strikethrough", "link"])
         self._citations_start = citations_start
 
+    def plain(self, text: str) -> str:
+        """Its words alone, for a card."""
+        blocks = [token for token in self.parse(text) if token.type in ("inline", "fence")]
+        parts = ([*(block.children or [block])] for block in blocks)
+        return "\n\n".join(
+            "".join("\n" if one.type.endswith("break") else one.content for one in part).rstrip("\n") for part in parts
+        )
+
     def validateLink(self, url: str) -> bool:  # noqa: N802
         return self._citations_start is not None and url.startswith(self._citations_start)

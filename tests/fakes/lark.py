@@ -14,9 +14,9 @@ from aiohttp import web
 from hearth_adapters.lark.adapter import LarkAdapter
 from hearth_adapters.lark.api import SCOPES
 from hearth_adapters.lark.settings import LarkSettings
-from tests.fakes.platform import Tombstones, page_of
+from tests.fakes.platform import DESCRIPTION_LASTS, Tombstones, page_of
 
-APP, SECRET, TOKEN, TENANT = "cli_fake", "fake-secret", "t-fake", "acme"
+APP, SECRET, TENANT = "cli_fake", "fake-secret", "acme"
 ACK_WITHIN = 3
 MARKS = {"bold": "**", "italic": "*", "lineThrough": "~~"}
 
@@ -47,6 +47,7 @@ class FakeLark(Tombstones):
     def __init__(self):
         super().__init__()
         self.scopes = set(SCOPES)
+        self.secret, self.token = SECRET, "t-fake"
         self.unacked = {}
         self.uuids = {}
         self.reactions = {}
@@ -58,7 +59,7 @@ class FakeLark(Tombstones):
 
     def adapter(self, impatient=False):
         settings = LarkSettings(app_id=APP, app_secret=SECRET, domain=self.url)
-        return LarkAdapter(settings, watch_every=1, **({"check_every": 0.5} if impatient else {}))
+        return LarkAdapter(settings, description_lasts=DESCRIPTION_LASTS, **({"check_every": 0.5} if impatient else {}))
 
     def routes(self):
         messages, one = "/open-apis/im/v1/messages", "/open-apis/im/v1/messages/{id}"
@@ -110,11 +111,6 @@ class FakeLark(Tombstones):
     async def set_role(self, name, role, deliver=True):
         self.roles[name] = role
 
-    async def convert(self, channel, kind):
-        """That it is public or private is not among the changes that an event tells of."""
-        self.channels[channel]["kind"] = kind
-        await self.looked_at_twice("channel")
-
     async def press(self, said, button, name):
         context = {"open_message_id": said.id, "open_chat_id": said.channel}
         event = {"operator": {"open_id": f"ou_{name}"}, "action": {"value": button["value"]}, "context": context}
@@ -135,8 +131,7 @@ class FakeLark(Tombstones):
     async def alert(self, channel, title, detail):
         card = {"title": title, "elements": [[{"tag": "text", "text": detail}]]}
         self.add(channel, "robot", "", None, kind="interactive", content=card)
-        await self.invite(channel)  # which sets off a catch-up
-        await self.looked_at("history")
+        await self.catch_up(channel)
 
     async def deliver(self, said):
         if said.user not in ("hearth", "robot"):
@@ -222,7 +217,10 @@ class FakeLark(Tombstones):
 
             async def respond():
                 try:
-                    if action not in ("auth", "open") and request.headers.get("Authorization") != f"Bearer {TOKEN}":
+                    if (
+                        action not in ("auth", "open")
+                        and request.headers.get("Authorization") != f"Bearer {self.token}"
+                    ):
                         raise LarkError(99991663)
                     if int(given.get("page_size", 0)) > 50:
                         raise LarkError(230001)
@@ -242,9 +240,9 @@ class FakeLark(Tombstones):
         return route
 
     async def _token(self, given):
-        if (given["app_id"], given["app_secret"]) != (APP, SECRET):
+        if (given["app_id"], given["app_secret"]) != (APP, self.secret):
             raise LarkError(10014)
-        return {"tenant_access_token": TOKEN, "expire": 7200}
+        return {"tenant_access_token": self.token, "expire": 7200}
 
     async def _endpoint(self, given):
         assert (given["AppID"], given["AppSecret"]) == (APP, SECRET)

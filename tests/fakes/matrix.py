@@ -37,7 +37,6 @@ class FakeMatrix(Tombstones):
     has_buttons = False
     cannot: ClassVar = {
         "a notice is never answered": ["test_an_exchange_with_another_bot_ends_within_three_answers"],
-        "roles are settings": ["test_roles_follow_the_platform_and_a_refusal_says_why_in_private"],
         "an invitation to a direct message is declined": ["test_a_direct_message_from_an_outsider"],
         "a room outlives its members": ["test_deleting_a_channel_erases_its_messages"],
     }
@@ -280,6 +279,7 @@ class FakeMatrix(Tombstones):
         invite = {
             room: {"invite_state": {"events": [{**self._member("hearth", "invite"), "sender": user_id(inviter)}]}}
             for room, inviter in self.invitations.items()
+            if any(where == room for _, (where, _) in news)
         }
         return {"next_batch": str(len(self.stream)), "rooms": {"join": rooms, "invite": invite}}
 

@@ -10,6 +10,8 @@ from typing import ClassVar
 
 from aiohttp import web
 
+DESCRIPTION_LASTS = 2  # seconds
+
 
 def free_port():
     with create_server(("127.0.0.1", 0)) as probe:
@@ -128,8 +130,8 @@ class FakePlatform(Server):
         fault = self.faults[action].popleft() if self.faults[action] else None
         if fault == "429":
             return self.too_many(1)
-        if fault == "500":
-            return web.Response(status=503, text="upstream error")
+        if fault in ("404", "500"):
+            return web.Response(status=404 if fault == "404" else 503, text="upstream error")
         if isinstance(fault, Hold) and not fault.applied:
             await fault.wait()
         response = await handle()
@@ -182,16 +184,19 @@ class Tombstones(FakePlatform):
         task.add_done_callback(self._background.discard)
         return task
 
-    async def looked_at(self, action, times=1):
-        """Wait for hearth to ask."""
-        wanted = self.count(action) + times
+    async def catch_up(self, channel):
+        """Have hearth read its history."""
+        wanted = self.count("history") + 1
+        await self.invite(channel)
         async with asyncio.timeout(20):
-            while self.count(action) < wanted:
+            while self.count("history") < wanted:
                 await asyncio.sleep(0.02)
 
-    async def looked_at_twice(self, action):
-        """At every channel, so that it has stored what it saw the first time."""
-        await self.looked_at(action, 2 * len(self.channels))
+    async def convert(self, channel, kind):
+        """No event tells of it, so hearth learns of it with a later message."""
+        self.channels[channel]["kind"] = kind
+        await asyncio.sleep(DESCRIPTION_LASTS + 0.5)
+        await self.say(channel, f"this is {kind} now", "admin")
 
     def now(self, age=0):
         self._milliseconds = max(self._milliseconds + 1, time.time_ns() // 10**6)

@@ -21,7 +21,7 @@ from bs4 import BeautifulSoup
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from hearth_adapters.teams.settings import TeamsSettings
-from tests.fakes.platform import Tombstones, free_port, page_of
+from tests.fakes.platform import DESCRIPTION_LASTS, Tombstones, free_port, page_of
 
 SECRET = "fake-secret"
 NAMES = ("alice", "bob", "owner", "admin", "guest", "outsider", "robot", "hearth", "acme", "other")
@@ -59,7 +59,6 @@ class FakeTeams(Tombstones):
             "test_an_exchange_with_another_bot_ends_within_three_answers"
         ],
         "hearth holds no connection": ["test_a_silent_socket_fails_readiness_and_is_replaced"],
-        "admins are a setting": ["test_roles_follow_the_platform_and_a_refusal_says_why_in_private"],
     }
 
     def __init__(self):
@@ -89,7 +88,7 @@ class FakeTeams(Tombstones):
         if self.live_sockets:
             self.ports.insert(0, free_port())
         given = {name.removeprefix("TEAMS_").lower(): value for name, value in self.env.items()}
-        return TeamsAdapter(TeamsSettings(**given | changes), watch_every=1)
+        return TeamsAdapter(TeamsSettings(**given | changes), description_lasts=DESCRIPTION_LASTS)
 
     def routes(self):
         chat, messages = "/bot/v3/conversations/{chat}", "/v1.0/teams/{group}/channels/{chat}/messages"
@@ -150,11 +149,10 @@ class FakeTeams(Tombstones):
             await self._changed(channel, "teamMemberRemoved", membersRemoved=[account(name)])
 
     async def set_role(self, name, role, deliver=True):
+        """Admins are a setting, so for one the nearest thing is to close the account."""
         self.roles[name] = role
-
-    async def convert(self, channel, kind):
-        self.channels[channel]["kind"] = kind
-        await self.looked_at_twice("channel")
+        for members in self.members.values() if role is None else ():
+            members.discard(name)
 
     async def press(self, said, button, name):
         await self.emit(self.activity(said.channel, name, "message", said.thread, value=button["data"]))
@@ -167,8 +165,7 @@ class FakeTeams(Tombstones):
     async def alert(self, channel, title, detail):
         facts = {"type": "FactSet", "facts": [{"title": "Detail", "value": detail}]}
         self.add(channel, "robot", "", None, card={"body": [{"type": "TextBlock", "text": title}, facts]})
-        await self.invite(channel)  # which sets off a catch-up
-        await self.looked_at("history")
+        await self.catch_up(channel)
 
     async def deliver(self, said, kind="message"):
         if said.user in ("hearth", "robot"):

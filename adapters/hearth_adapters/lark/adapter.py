@@ -13,12 +13,12 @@ import aiohttp
 import structlog
 
 from hearth.chat import rich_text
-from hearth.chat.adapter import Json, NoThread, Page, People, Receive, Refused, Unconfirmed, patiently
+from hearth.chat.adapter import Json, NoThread, Page, People, Receive, Refused, patiently
 from hearth.chat.dialect import DRAFT_MARK
 from hearth.chat.remote import Declined, keep_connecting
-from hearth.concurrency import KeyedLimit, until_first_ends
-from hearth.errors import Finding, Unavailable
-from hearth.events import Channel, ChannelChanged, Connected, File, Message, Person, Place
+from hearth.concurrency import KeyedLimit
+from hearth.errors import Finding
+from hearth.events import Channel, Connected, File, Message, Person, Place
 from hearth_adapters.lark import bodies
 from hearth_adapters.lark.api import LarkApi
 from hearth_adapters.lark.parser import Parser, moment
@@ -40,12 +40,13 @@ class LarkAdapter:
     message_ids: str | None = None
     has_buttons = True
 
-    def __init__(self, settings: LarkSettings, check_every: float = 10, watch_every: float = 60) -> None:
+    def __init__(self, settings: LarkSettings, check_every: float = 10, description_lasts: float = 300) -> None:
         self._api = LarkApi(settings)
         self._people = LarkPeople(self._api)
         self.people: People = self._people
         self._check_every = check_every
-        self._watch_every = watch_every
+        self._description_lasts = description_lasts
+        self.rounds_every = settings.catch_up_hours * 3600
         self._tenant: str | None = None
         self._is_linked = False
         self._in_order = KeyedLimit()
@@ -68,7 +69,7 @@ class LarkAdapter:
 
         async def connect() -> None:
             me = await self._api.identify()
-            self._parser, self._tenant = Parser(self._api, self._people, me), me.tenant
+            self._parser, self._tenant = Parser(self._api, self._people, me, self._description_lasts), me.tenant
             try:
                 await link.Link(me.app_id, await self._api.socket(), handle).hold(on_connected, self._check_every)
             finally:
@@ -78,16 +79,7 @@ class LarkAdapter:
         from hearth_adapters.lark import link
 
         async with self._api.opened():
-            await until_first_ends(keep_connecting(self.platform, connect), self._watch(receive))
-
-    async def _watch(self, receive: Receive) -> None:
-        """No event says that a group has been made private or public."""
-        while True:
-            await asyncio.sleep(self._watch_every)
-            for known in self._parser.groups() if self._is_linked else []:
-                with suppress(Refused, Unavailable, Unconfirmed):
-                    if (channel := await self._parser.describe(known.id)) != known:
-                        await receive(ChannelChanged(channel))
+            await keep_connecting(self.platform, connect)
 
     async def is_connected(self) -> bool:
         return self._is_linked

@@ -9,7 +9,16 @@ from typing import Any
 import aiohttp
 
 from hearth.chat.adapter import Json, PlatformError, Unconfirmed, patiently
-from hearth.chat.remote import DOWNLOADING, Declined, RenewedToken, failure, open_session, reaching, read_at_most
+from hearth.chat.remote import (
+    DOWNLOADING,
+    BadCredentials,
+    Declined,
+    RenewedToken,
+    failure,
+    open_session,
+    reaching,
+    read_at_most,
+)
 from hearth.errors import HearthError
 from hearth_adapters.lark.settings import LarkSettings
 
@@ -17,10 +26,12 @@ TOO_OFTEN = {230020, 99991400, 11232, 11233}
 BAD_TOKEN = {99991661, 99991663, 99991664, 99991665}
 # The first says that it is still being sent. An admin can grant the scope that the second lacks.
 UNCERTAIN = {230049, 99991672}
+OVER_QUOTA = 99991403
+CHECK_THE_APP = "Check LARK_APP_ID, LARK_APP_SECRET and LARK_DOMAIN, and that the app has a bot and is published."
 SCOPES = {
     *("im:message", "im:message.group_msg", "im:message.p2p_msg:readonly", "im:resource", "im:chat:readonly"),
     *("contact:contact.base:readonly", "contact:user.base:readonly", "contact:user.employee:readonly"),
-    "tenant:tenant:readonly",
+    *("im:message.reactions:read", "tenant:tenant:readonly"),
 }
 
 
@@ -55,10 +66,7 @@ class LarkApi:
             bot = (await patiently(partial(self.call, "GET", "bot/v3/info")))["bot"]
             tenant = (await patiently(partial(self.call, "GET", "tenant/v2/tenant/query")))["tenant"]
         except Declined as refusal:
-            raise HearthError(
-                f"Lark refused the app ({refusal.code}).",
-                "Check LARK_APP_ID, LARK_APP_SECRET and LARK_DOMAIN, and that the app has a bot and is published.",
-            ) from refusal
+            raise BadCredentials(f"Lark refused the app ({refusal.code}).", CHECK_THE_APP) from refusal
         return Identity(self.app_id, bot["open_id"], bot.get("app_name", ""), tenant["tenant_key"])
 
     async def socket(self) -> Json:
@@ -101,7 +109,10 @@ class LarkApi:
 
     async def _fetch_token(self) -> tuple[str, float]:
         credentials = {"app_id": self.app_id, "app_secret": self._secret}
-        granted = await self._json("POST", "/open-apis/auth/v3/tenant_access_token/internal", json=credentials)
+        try:
+            granted = await self._json("POST", "/open-apis/auth/v3/tenant_access_token/internal", json=credentials)
+        except Declined as refusal:
+            raise BadCredentials(f"Lark refused the app ({refusal.code}).", CHECK_THE_APP) from refusal
         return granted["tenant_access_token"], granted["expire"]
 
     async def _json(self, method: str, path: str, **options: Any) -> Json:
@@ -114,6 +125,8 @@ class LarkApi:
 
     def _failure(self, response: aiohttp.ClientResponse, body: Json) -> PlatformError:
         code = body.get("code")
+        if code == OVER_QUOTA:
+            return Unconfirmed("This month's API calls on Lark are used up.", "Raise the plan's quota, or wait.")
         if code in BAD_TOKEN:
             self._token.discard()
         status = 429 if code in TOO_OFTEN else 503 if code in BAD_TOKEN | UNCERTAIN else response.status

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from markdown_it.token import Token
@@ -22,12 +22,12 @@ def post(text: str, mention: str | None = None) -> Json:
     """Built from elements that hold plain text. An `md` element would have Lark parse it once more."""
     lines = list(_lines(MARKDOWN.parse(text)))
     if len(json.dumps(encoded({"content": lines}), ensure_ascii=False).encode()) > LARGEST_POST:
-        lines = [[_text(_plain(lines))]]
+        lines = [[_text(MARKDOWN.plain(text))]]
     return {"en_us": {"content": [*[[{"tag": "at", "user_id": mention}]] * bool(mention), *lines]}}
 
 
 def card(text: str, approval: str | None = None) -> Json:
-    words = _plain(_lines(MARKDOWN.parse(text)))
+    words = MARKDOWN.plain(text)
     buttons = [
         {"tag": "button", "type": style, "text": _label(action.title()), "value": {action: approval}}
         for action, style in (("approve", "primary"), ("deny", "danger"))
@@ -38,10 +38,6 @@ def card(text: str, approval: str | None = None) -> Json:
 
 def encoded(content: Json) -> str:
     return json.dumps(content, ensure_ascii=False, separators=(",", ":"))
-
-
-def _plain(lines: Iterable[list[Json]]) -> str:
-    return "\n".join("".join(element["text"] for element in line) for line in lines)
 
 
 def _label(words: str) -> Json:

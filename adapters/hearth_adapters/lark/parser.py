@@ -1,7 +1,10 @@
 """Maps Lark's chats, messages and events to hearth's."""
 
+import asyncio
 import json
+import math
 import re
+import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -27,6 +30,7 @@ from hearth_adapters.lark import bodies
 from hearth_adapters.lark.api import Identity, LarkApi
 from hearth_adapters.lark.people import LarkPeople
 
+PATIENCE = 2  # seconds; Lark wants its acknowledgement within three
 EMOJI = {"THUMBSUP": "👍", "THUMBSDOWN": "👎", "SHHH": "🔇"}  # Lark has no muted speaker
 
 
@@ -35,11 +39,12 @@ def moment(milliseconds: str) -> datetime:
 
 
 class Parser:
-    def __init__(self, api: LarkApi, people: LarkPeople, me: Identity) -> None:
+    def __init__(self, api: LarkApi, people: LarkPeople, me: Identity, description_lasts: float) -> None:
         self._api = api
         self._people = people
         self.me = me
-        self._channels: dict[str, Channel] = {}
+        self._description_lasts = description_lasts
+        self._channels: dict[str, tuple[Channel, float]] = {}
 
     async def describe(self, chat_id: str) -> Channel:
         chat = await patiently(partial(self._api.call, "GET", f"im/v1/chats/{chat_id}"))
@@ -49,19 +54,19 @@ class Parser:
             is_public = chat.get("chat_type") == "public" and not chat.get("external")
             name = chat.get("name") or chat_id
             channel = Channel("lark", self.me.tenant, chat_id, name, "public" if is_public else "private", True)
-        self._channels[chat_id] = channel
+        self._channels[chat_id] = channel, time.monotonic()
         return channel
-
-    def groups(self) -> list[Channel]:
-        return [channel for channel in self._channels.values() if channel.kind != "direct"]
 
     def _direct(self, chat_id: str) -> Channel:
         return Channel("lark", self.me.tenant, chat_id, None, "direct", threaded=False)
 
     async def _channel(self, chat_id: str) -> Channel:
-        with suppress(PlatformError):
-            return self._channels.get(chat_id) or await self.describe(chat_id)
-        return Channel("lark", self.me.tenant, chat_id, None, "private", threaded=True)
+        """No event says that a group has been made private or public, so this asks now and then."""
+        channel, described_at = self._channels.get(chat_id, (None, -math.inf))
+        if time.monotonic() - described_at > self._description_lasts:
+            with suppress(PlatformError, TimeoutError):
+                channel = await asyncio.wait_for(self.describe(chat_id), PATIENCE)
+        return channel or Channel("lark", self.me.tenant, chat_id, None, "private", threaded=True)
 
     async def message(self, channel: Channel, item: Json) -> Message | None:
         """From history's form of one."""

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 from pydantic_settings import SettingsConfigDict
 
 from hearth.settings import EnvironmentSettings, Token, all_or_none, http_url
@@ -22,6 +22,7 @@ class LarkSettings(EnvironmentSettings):
     app_id: str = ""
     app_secret: Token | None = None
     domain: Annotated[str, AfterValidator(_domain)] = ""  # no default: the secret must not go to the wrong service
+    catch_up_hours: float = Field(24, ge=0.1)  # Lark's plans count every call
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

@@ -15,14 +15,26 @@ import nio
 from nio.crypto import decrypt_attachment
 
 from hearth.chat import rich_text
-from hearth.chat.adapter import Json, Notebook, NoThread, Page, People, Receive, Refused, Unconfirmed, patiently
+from hearth.chat.adapter import (
+    Json,
+    Notebook,
+    NoThread,
+    Page,
+    People,
+    PlatformError,
+    Receive,
+    Refused,
+    Unconfirmed,
+    patiently,
+)
 from hearth.chat.remote import DOWNLOADING, PATIENCE, Declined, keep_connecting, reaching, read_at_most
 from hearth.errors import Finding
 from hearth.events import Channel, File, Message, Person, Place
 from hearth_adapters.matrix.client import Client, SignedOut, checked, path_to
 from hearth_adapters.matrix.device import Device
-from hearth_adapters.matrix.parser import PERMALINK, channel_of, field, is_redacted, message_of, moment, name_of
+from hearth_adapters.matrix.parser import PERMALINK, field, is_redacted, moment, name_of
 from hearth_adapters.matrix.people import MatrixPeople
+from hearth_adapters.matrix.rooms import Rooms
 from hearth_adapters.matrix.settings import MatrixSettings, server_of
 from hearth_adapters.matrix.timeline import Timeline
 
@@ -46,14 +58,12 @@ class MatrixAdapter:
 
     def __init__(self, settings: MatrixSettings, folder: Path, poll: float = 30) -> None:
         self.edits_per_minute = settings.edits_per_minute
-        people = MatrixPeople(settings, self._rooms)
-        self.people: People = people
-        self._room = people.room
+        self.people: People = MatrixPeople(settings, self._rooms)
         self._settings = settings
         self._device = Device(settings, folder)
         self._poll = poll
         self._is_synced = False
-        self._known_rooms: dict[str, nio.MatrixRoom] = {}
+        self._known: Rooms | None = None
 
     def take_notebook(self, notebook: Notebook) -> None:
         self._notebook = notebook
@@ -68,7 +78,7 @@ class MatrixAdapter:
 
     async def _stay_synced(self, timeline: Timeline) -> None:
         def on_synced() -> None:
-            self._is_synced, self._known_rooms = True, self._client.rooms
+            self._is_synced, self._known = True, timeline.rooms
 
         if not self._client.access_token:
             await self._device.sign_in(self._client)
@@ -79,51 +89,58 @@ class MatrixAdapter:
         except SignedOut as error:
             self._client.access_token = ""
             raise error if error.is_soft else _DeviceGone from None
-        except Unconfirmed:
+        except PlatformError as error:
             if not self._is_synced:
-                raise
+                raise Unconfirmed(error.cause, error.fix) from error
         finally:
             self._is_synced = False
 
-    def _rooms(self) -> dict[str, nio.MatrixRoom]:
-        if not self._is_synced:
+    def _rooms(self) -> Rooms:
+        if not (self._is_synced and self._known):
             raise Unconfirmed("hearth is not connected to Matrix.")
-        return self._known_rooms
+        return self._known
+
+    def _room(self, channel: Channel) -> nio.MatrixRoom:
+        return self._rooms().of(channel)
 
     async def is_connected(self) -> bool:
         return self._is_synced
 
     async def diagnose(self) -> list[Finding]:
-        rooms = await self._device.count_rooms()
-        admins = "" if self._settings.admins else " Nobody is an admin until you set MATRIX_ADMINS."
-        return [Finding("matrix", f"{self._settings.user} can sign in. Rooms: {rooms}.{admins}")]
+        settings, home = self._settings, server_of(self._settings.user)
+        found = f"The homeserver knows {settings.user}. Rooms: {await self._device.count_rooms()}."
+        if not any(home in (one, server_of(one)) for one in settings.allowed):
+            found += f" MATRIX_ALLOWED names nobody on {home}."
+        return [Finding("matrix", found + " Nobody is an admin until you set MATRIX_ADMINS." * (not settings.admins))]
 
     def serves(self, place: Place) -> bool:
-        return bool(self._known_rooms) and place.channel.workspace == server_of(self._settings.user)
+        return self._known is not None and place.channel.workspace == server_of(self._settings.user)
 
     async def channels(self) -> list[Channel]:
-        return [channel_of(room) for room in self._rooms().values()]
+        return list(self._rooms().channels.values())
 
     async def history(self, place: Place, since: datetime | None) -> AsyncGenerator[Page]:
         """A room's history holds its threads' too."""
-        room, start = self._known_rooms.get(place.channel.id) or self._room(place.channel), None
+        rooms = self._known or self._rooms()  # reading need not wait for /sync
+        room, start = rooms.of(place.channel), None
         if place.thread:
             where = partial(path_to, "rooms", room.room_id, "relations", place.thread, "m.thread", version="v1")
             if root := await self._client.event(room.room_id, place.thread):
-                yield self._page(room, [root])
+                yield self._page(rooms, place.channel, [root])
         else:
             where = partial(path_to, "rooms", room.room_id, "messages")
         while True:
             page = await patiently(partial(self._client.get, where(dir="b", limit=100, start=start)))
-            yield self._page(room, page["chunk"])
+            yield self._page(rooms, place.channel, page["chunk"])
             is_enough = place.thread and since and page["chunk"] and moment(page["chunk"][-1]) < since
             if is_enough or (start := page.get("next_batch" if place.thread else "end")) is None:
                 return
 
-    def _page(self, room: nio.MatrixRoom, events: list[Json]) -> Page:
+    def _page(self, rooms: Rooms, channel: Channel, events: list[Json]) -> Page:
+        room = rooms.of(channel)
         readable = partial(self._client.readable, room.room_id)
         found = (
-            message_of(room, readable(one), readable(field(one, dict, "unsigned", "m.relations", "m.replace")))
+            rooms.message(room, readable(one), readable(field(one, dict, "unsigned", "m.relations", "m.replace")))
             for one in events
         )
         deleted = [one["event_id"] for one in events if is_redacted(one)]
@@ -156,7 +173,7 @@ class MatrixAdapter:
             fallback = {"is_falling_back": True, "m.in_reply_to": {"event_id": place.thread}}
             content["m.relates_to"] = {"rel_type": "m.thread", "event_id": place.thread, **fallback}
         try:
-            event_id = await self._client.say(self._room(place.channel), content, key)
+            event_id = await self._client.say(partial(self._room, place.channel), content, key)
         except Declined as refusal:
             if place.thread and refusal.code == "M_UNKNOWN":  # its root is missing, or cannot be a root
                 raise NoThread("No thread can begin there.") from refusal
@@ -165,27 +182,32 @@ class MatrixAdapter:
         return Message(place.channel, event_id, hearth, content["body"], datetime.now(UTC), place.thread, own=True)
 
     async def whisper(self, place: Place | None, person_id: str, text: str, key: str) -> str:
-        return await self._client.say(await self._direct_room(person_id), _written(text), key)
+        channel = await self._direct_channel(person_id)
+        return await self._client.say(partial(self._room, channel), _written(text), key)
 
-    async def _direct_room(self, person_id: str) -> nio.MatrixRoom:
-        def find() -> nio.MatrixRoom | None:
-            theirs = (room for room in self._rooms().values() if person_id in room.users)
-            return next((room for room in theirs if channel_of(room).kind == "direct"), None)
+    async def _direct_channel(self, person_id: str) -> Channel:
+        def find() -> Channel | None:
+            rooms = self._rooms()
+            direct = (one for one in rooms.channels.values() if one.kind == "direct")
+            return next((one for one in direct if person_id in rooms.states[one.id].users), None)
 
         if not find():
             await self._client.room_create(is_direct=True, invite=[person_id], initial_state=[ENCRYPTED])
         with reaching("Matrix"):
             async with asyncio.timeout(PATIENCE):
-                while not (room := find()):  # noqa: ASYNC110 - until /sync has brought it
+                while not (channel := find()):  # noqa: ASYNC110 - until /sync has brought it
                     await asyncio.sleep(0.05)
-        return room
+        return channel
 
     async def edit(self, place: Place, message_id: str, text: str) -> None:
         room = self._room(place.channel)
         if (original := await self._client.event(room.room_id, message_id)) is None or is_redacted(original):
             raise Refused("The message is gone.")  # the server would take the edit, and nobody would see it
         replaces = {"m.new_content": _written(text), "m.relates_to": {"rel_type": "m.replace", "event_id": message_id}}
-        await self._client.say(room, {"msgtype": "m.notice", "body": "* (edited)", "m.mentions": {}, **replaces})
+        await self._client.say(
+            partial(self._room, place.channel),
+            {"msgtype": "m.notice", "body": "* (edited)", "m.mentions": {}, **replaces},
+        )
 
     async def delete(self, place: Place, message_id: str) -> None:
         await self._client.room_redact(place.channel.id, message_id)

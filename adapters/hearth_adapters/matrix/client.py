@@ -3,18 +3,23 @@
 import asyncio
 import json
 import math
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
 
 import aiohttp
 import nio
+import structlog
 from nio.store import SqliteStore
 
 from hearth.chat.adapter import Json, PlatformError, Refused, Unconfirmed, patiently
 from hearth.chat.remote import PATIENCE, failure, reaching
 from hearth.concurrency import KeyedLimit
+
+log = structlog.get_logger()
 
 CONFIG = nio.AsyncClientConfig(store=SqliteStore, max_timeouts=0, request_timeout=PATIENCE)
 
@@ -58,11 +63,12 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
         with reaching("Matrix", json.JSONDecodeError):
             return dict(await (await self.fetch(path)).json())
 
-    async def say(self, room: nio.MatrixRoom, content: Json, key: str | None = None) -> str:
-        if room.encrypted:
-            async with self._one_sharer(room.room_id):
-                await self._share_key(room)
-        return str(checked(await self.room_send(room.room_id, "m.room.message", content, key, True)).event_id)
+    async def say(self, room: Callable[[], nio.MatrixRoom], content: Json, key: str | None = None) -> str:
+        """`room` raises if the message may no longer go there, which can change while the key is shared."""
+        if room().encrypted:
+            async with self._one_sharer(room().room_id):
+                await self._share_key(room())
+        return str(checked(await self.room_send(room().room_id, "m.room.message", content, key, True)).event_id)
 
     async def _share_key(self, room: nio.MatrixRoom) -> None:
         """nio would take the key for shared even if sending it had failed, and nobody could read what follows."""
@@ -99,12 +105,44 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
     def readable(self, room_id: str, event: Json) -> Json:
         """Decrypted, if hearth has the key."""
         if event.get("type") == "m.room.encrypted":
-            parsed = nio.Event.parse_event({**event, "room_id": room_id})
-            if isinstance(parsed, nio.MegolmEvent):
-                with suppress(nio.EncryptionError):
-                    inner = self.decrypt_event(parsed).source
-                    return {**event, "type": inner.get("type"), "content": inner.get("content")}
+            with suppress(Exception):  # nio raises all sorts at what is malformed
+                inner = self.decrypt_event(nio.Event.parse_event({**event, "room_id": room_id})).source
+                return {**event, "type": inner.get("type"), "content": inner.get("content")}
         return event
+
+    # Anyone can send these. One that made /sync fail would come again at every try.
+
+    def _handle_decrypt_to_device(self, *event: Any) -> Any:
+        return _or_skipped(super()._handle_decrypt_to_device, event)
+
+    def _handle_timeline_event(self, *event: Any) -> Any:
+        return _or_skipped(super()._handle_timeline_event, event)
+
+    async def create_matrix_response(self, response_class: Any, transport_response: Any, **more: Any) -> Any:
+        if response_class is not nio.SyncResponse:
+            return await super().create_matrix_response(response_class, transport_response, **more)
+        body = await self.parse_body(transport_response)
+        return _or_skipped(nio.SyncResponse.from_dict, [body]) or nio.SyncResponse.from_dict(
+            _parsable(await self.parse_body(transport_response))
+        )
+
+
+def _or_skipped(handle: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+    try:
+        return handle(*arguments)
+    except Exception as error:
+        log.warning("event.skipped", platform="matrix", error=error)
+        return None
+
+
+def _parsable(part: Any, parse: Callable[[Json], Any] = nio.Event.parse_event) -> Any:
+    """A response of /sync, without the events at which nio raises."""
+    if isinstance(part, list):
+        return [one for one in part if not isinstance(one, dict) or _or_skipped(lambda e: [parse(e)], [deepcopy(one)])]
+    parsers = {"to_device": nio.ToDeviceEvent.parse_event, "invite_state": nio.InviteEvent.parse_event}
+    return (
+        {key: _parsable(one, parsers.get(key, parse)) for key, one in part.items()} if isinstance(part, dict) else part
+    )
 
 
 def checked(response: nio.Response) -> Any:
@@ -120,6 +158,8 @@ async def _failure(response: aiohttp.ClientResponse) -> PlatformError:
     response.release()
     if body.get("errcode") == "M_UNKNOWN_TOKEN":
         return SignedOut(is_soft=body.get("soft_logout") is True)
+    if "errcode" not in body and response.status not in (413, 429):  # from a proxy, while the server restarts
+        return Unconfirmed(f"No homeserver answered ({response.status}).", "Check MATRIX_HOMESERVER.")
     milliseconds = body.get("retry_after_ms")
     wait = math.ceil(milliseconds / 1000) if isinstance(milliseconds, int) else response.headers.get("Retry-After")
     return failure("Matrix", response.status, wait, body.get("errcode"))

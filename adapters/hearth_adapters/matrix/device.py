@@ -52,7 +52,7 @@ class Device:
             store.unlink()
 
     async def count_rooms(self) -> int:
-        """Leaves the keys alone, since a server may be using them, and leaves no device behind."""
+        """With the saved token, if there is one. Leaves the keys alone, and no device behind."""
         async with self._client(None) as client:
             if saved := self._saved():
                 client.access_token = saved["access_token"]

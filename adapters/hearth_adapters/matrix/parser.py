@@ -10,7 +10,6 @@ import nio
 
 from hearth.chat.adapter import Json
 from hearth.events import SELF_MENTION, Channel, File, Message, Person
-from hearth_adapters.matrix.settings import server_of
 
 PERMALINK = "https://matrix.to/#/"
 WITH_FILE = ("m.file", "m.image", "m.audio", "m.video")
@@ -45,15 +44,6 @@ def is_redacted(event: Json) -> bool:
     return bool(field(event, dict, "unsigned", "redacted_because"))
 
 
-def channel_of(room: nio.MatrixRoom) -> Channel:
-    """A room is a direct message only while nobody else is in it or invited, or could come in or look in."""
-    home, is_closed = server_of(room.own_user_id), room.join_rule == "invite"
-    if is_closed and len(room.users) <= 2 and not room.is_named and room.history_visibility != "world_readable":
-        return Channel("matrix", home, room.room_id, None, "direct", threaded=False)
-    name = room.name or (room.canonical_alias or "").lstrip("#").partition(":")[0] or room.room_id
-    return Channel("matrix", home, room.room_id, name, "public" if room.join_rule == "public" else "private", True)
-
-
 def joined(room: nio.MatrixRoom) -> set[str]:
     return set(room.users.keys() - room.invited_users.keys() - {room.own_user_id})
 
@@ -63,7 +53,7 @@ def name_of(room: nio.MatrixRoom, user_id: str) -> str:
     return str((user and user.display_name) or user_id[1:].partition(":")[0])
 
 
-def message_of(room: nio.MatrixRoom, event: Json, edit: Json | None = None) -> Message | None:
+def message_of(room: nio.MatrixRoom, channel: Channel, event: Json, edit: Json | None = None) -> Message | None:
     if event.get("type") != "m.room.message" or is_redacted(event) or relation(event, "m.replace"):
         return None
     content, sender, edited_at = field(event, dict, "content"), event["sender"], None
@@ -73,7 +63,7 @@ def message_of(room: nio.MatrixRoom, event: Json, edit: Json | None = None) -> M
         event["event_id"],
     ):
         content, edited_at = field(edit, dict, "content", "m.new_content") or content, moment(edit)
-    channel, is_own, is_bot = channel_of(room), sender == room.own_user_id, content.get("msgtype") == "m.notice"
+    is_own, is_bot = sender == room.own_user_id, content.get("msgtype") == "m.notice"
     text, is_mentioned = _read(room, content)
     files = _files(content)
     return Message(

@@ -14,11 +14,8 @@ from hearth.chat.adapter import Json, Notebook, PlatformError, Receive, Refused,
 from hearth.chat.remote import reaching
 from hearth.errors import HearthError
 from hearth.events import (
-    Channel,
-    ChannelChanged,
     Connected,
     Event,
-    Joined,
     MemberChanged,
     Message,
     MessagesDeleted,
@@ -29,14 +26,13 @@ from hearth.events import (
 from hearth_adapters.matrix.client import Client, checked, path_to
 from hearth_adapters.matrix.parser import (
     as_event_id,
-    channel_of,
     field,
     is_redacted,
     joined,
-    message_of,
     moment,
     relation,
 )
+from hearth_adapters.matrix.rooms import Rooms, set_aside
 from hearth_adapters.matrix.settings import MatrixSettings
 
 log = structlog.get_logger()
@@ -54,26 +50,37 @@ class Timeline:
         self._settings = settings
         self._notebook = notebook
         self._receive = receive
-        self._channels: dict[str, Channel] = {}
+        self.rooms = Rooms(notebook, client.rooms)
         self._locked: deque[tuple[str, Json]] = deque(maxlen=MOST_KEPT)  # their keys may yet come
         self._reactions: deque[tuple[str, Reacted]] = deque(maxlen=MOST_KEPT)  # a redaction names only an id
         self._invitations: dict[str, str] = {}
         self._since: str | None = None
+        self._saved: Json = {}
 
     async def begin(self, on_synced: Callable[[], None]) -> None:
         """nio keeps no room's state across a restart, so this asks for all of it."""
-        self._since = (await self._notebook.read()).get(self._client.device_id, {}).get("since")
+        self._saved = (await self._notebook.read()).get(self._client.device_id, {})
+        self._since, self._invitations = self._saved.get("since"), dict(self._saved.get("invitations", {}))
+        await self.rooms.load()
         self._client.next_batch = ""
         response = await self._sync(wait=0, full_state=True)
         for gone in self._client.rooms.keys() - response.rooms.join.keys():
-            del self._client.rooms[gone]
+            self.rooms.forget(gone)
+        await self._describe(response)
         await self._client.tend_keys()
         on_synced()
         await self._receive(Connected("matrix"))
         await self._take(response)
 
     async def follow(self, wait: float) -> None:
-        await self._take(await self._sync(wait, full_state=False))
+        response = await self._sync(wait, full_state=False)
+        await self._describe(response)
+        await self._take(response)
+
+    async def _describe(self, response: nio.SyncResponse) -> None:
+        for room_id, info in response.rooms.join.items():
+            news = [event.source for event in (*info.state, *info.timeline.events)]
+            await self.rooms.describe(self._client.rooms[room_id], news, self._receive)
 
     async def _sync(self, wait: float, *, full_state: bool) -> nio.SyncResponse:
         async def sync() -> nio.Response:
@@ -90,11 +97,9 @@ class Timeline:
     async def _take(self, response: nio.SyncResponse) -> None:
         """The token moves on only once all before it is committed. With none, the core reads history instead."""
         for room_id in response.rooms.leave:
-            self._client.rooms.pop(room_id, None)
-            self._channels.pop(room_id, None)
+            self.rooms.forget(room_id)
             await self._receive(MemberChanged("matrix", room_id, None, is_member=False))
         for room_id, info in response.rooms.join.items():
-            await self._describe(self._client.rooms[room_id])
             if self._since and info.timeline.limited:
                 await self._fill_gap(room_id, info.timeline.prev_batch)
             for event in info.timeline.events if self._since else []:
@@ -103,19 +108,13 @@ class Timeline:
             for room_id, locked in [self._locked.popleft() for _ in range(len(self._locked))]:
                 await self._pass_on(room_id, locked)
         await self._answer_invitations(response)
-        if response.next_batch != self._since:
-            await self._notebook.write(self._client.device_id, {"since": response.next_batch})
-            self._since = response.next_batch
+        if (reached := {"since": response.next_batch, "invitations": dict(self._invitations)}) != self._saved:
+            await self._notebook.write(self._client.device_id, reached)
+            self._since, self._saved = response.next_batch, reached
         try:
             await self._client.tend_keys()
         except PlatformError as error:
             log.warning("matrix.keys_untended", error=error)
-
-    async def _describe(self, room: nio.MatrixRoom) -> None:
-        channel, before = channel_of(room), self._channels.get(room.room_id)
-        if channel != before:
-            await self._receive(ChannelChanged(channel) if before or not self._since else Joined(channel))
-            self._channels[room.room_id] = channel
 
     async def _fill_gap(self, room_id: str, until: str) -> None:
         """History would bring the messages back, but not a redaction of an old one, nor a reaction."""
@@ -180,9 +179,9 @@ class Timeline:
         if event["sender"] == room.own_user_id:
             return None
         if (edited := relation(event, "m.replace")) is None:
-            return message_of(room, event)
+            return self.rooms.message(room, event)
         original = await self._client.event(room.room_id, edited)
-        message = original and message_of(room, original, event)
+        message = original and self.rooms.message(room, original, event)
         return message if message and message.edited_at else None
 
     async def _redaction(self, room_id: str, event: Json) -> list[Event]:
@@ -191,4 +190,5 @@ class Timeline:
         if not target or ((left := await self._client.event(room_id, target)) and not is_redacted(left)):
             return []
         undone = [replace(one, added=False, at=moment(event)) for key, one in self._reactions if key == target]
-        return [*undone] or [MessagesDeleted("matrix", room_id, (target,))]
+        channels = [room_id, *[set_aside(room_id)] * self.rooms.was_direct(room_id)]
+        return [*undone] or [MessagesDeleted("matrix", channel, (target,)) for channel in channels]

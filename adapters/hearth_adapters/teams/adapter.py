@@ -4,7 +4,7 @@ import asyncio
 import html
 import json
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from datetime import datetime
 from functools import partial
 from urllib.parse import quote, urlencode
@@ -17,11 +17,11 @@ from microsoft_teams.api.models.entity import MentionEntity
 from microsoft_teams.cards import AdaptiveCard, RichTextBlock, SubmitAction, TextRun
 
 from hearth.chat import rich_text
-from hearth.chat.adapter import Json, Notebook, Page, People, PlatformError, Receive, Refused, patiently
+from hearth.chat.adapter import Json, Notebook, Page, People, Receive, Refused, patiently
 from hearth.chat.remote import keep_connecting
 from hearth.concurrency import KeyedLimit
-from hearth.errors import Finding, Unavailable
-from hearth.events import Channel, ChannelChanged, Connected, File, Message, Person, Place
+from hearth.errors import Finding
+from hearth.events import Channel, Connected, File, Message, Person, Place
 from hearth_adapters.teams.api import TeamsApi
 from hearth_adapters.teams.conversations import Conversation, Conversations
 from hearth_adapters.teams.endpoint import PATH, Endpoint
@@ -45,16 +45,17 @@ class TeamsAdapter:
     has_buttons = True
     people: People
 
-    def __init__(self, settings: TeamsSettings, watch_every: float = 60) -> None:
+    def __init__(self, settings: TeamsSettings, description_lasts: float = 300) -> None:
         self._settings = settings
         self._api = TeamsApi(settings)
         self._endpoint = Endpoint(settings)
-        self._watch_every = watch_every
+        self._description_lasts = description_lasts
+        self.rounds_every = 86_400.0  # Graph's terms allow polling once a day
         self._is_ready = False
         self._in_order = KeyedLimit()
 
     def take_notebook(self, notebook: Notebook) -> None:
-        self._conversations = Conversations(self._api, self._settings.tenant_id, notebook)
+        self._conversations = Conversations(self._api, self._settings.tenant_id, notebook, self._description_lasts)
         self.people = self._people = TeamsPeople(self._api, self._conversations, self._settings)
         self._parser = Parser(self._settings, self._conversations, self._people)
 
@@ -69,26 +70,13 @@ class TeamsAdapter:
             self._is_ready = True
             try:
                 await receive(Connected(self.platform))
-                while True:
-                    await self._watch(receive)
-                    await asyncio.sleep(self._watch_every)
+                await asyncio.Event().wait()
             finally:
                 self._is_ready = False
 
         await self._conversations.load()
         async with self._api.opened(), self._endpoint.listening(handle):
             await keep_connecting(self.platform, connect)
-
-    async def _watch(self, receive: Receive) -> None:
-        """No event says that a team has been made private or public."""
-        with suppress(Unavailable):
-            await self._conversations.load()
-            for team in self._conversations.teams().values():
-                try:
-                    for changed in await self._conversations.describe_team(team):
-                        await receive(ChannelChanged(self._conversations.channel(changed)))
-                except PlatformError as error:
-                    log.warning("teams.team_unread", team=team.team, error=error)
 
     async def is_connected(self) -> bool:
         return self._is_ready
@@ -106,6 +94,9 @@ class TeamsAdapter:
         return self._is_ready and place.channel.workspace == self._settings.tenant_id
 
     async def channels(self) -> list[Channel]:
+        await self._conversations.load()
+        for team in self._conversations.teams().values():
+            await self._conversations.describe_team(team)
         return list(map(self._conversations.channel, self._conversations.known.values()))
 
     async def history(self, place: Place, since: datetime | None) -> AsyncGenerator[Page]:
@@ -125,6 +116,7 @@ class TeamsAdapter:
                     yield self._page(place, items)
         except Refused:
             if one.type != "personal":  # there, Graph may want a right over every chat in the organisation
+                log.warning("teams.history_refused", channel=one.id)
                 raise
 
     def _page(self, place: Place, items: list[Json]) -> Page:
@@ -207,10 +199,9 @@ def _written(text: str) -> MessageActivityInput:
 
 
 def _with_buttons(text: str, code: str) -> MessageActivityInput:
-    words = "".join(token.content for token in MARKDOWN.parseInline(text)[0].children or [])
     actions = [
         SubmitAction(title=title, data={"approval": code, "approve": title == "Approve"})
         for title in ("Approve", "Deny")
     ]
-    body = [RichTextBlock(inlines=[TextRun(text=words)])]
+    body = [RichTextBlock(inlines=[TextRun(text=MARKDOWN.plain(text))])]
     return MessageActivityInput().add_card(AdaptiveCard(version="1.4", body=body, actions=actions))

@@ -10,13 +10,22 @@ from microsoft_teams.api.auth.cloud_environment import PUBLIC
 from microsoft_teams.common import Client, ClientOptions
 from yarl import URL
 
-from hearth.chat.adapter import Json, NoThread, Refused, Unconfirmed, patiently
-from hearth.chat.remote import DOWNLOADING, PATIENCE, RenewedToken, failure, open_session, reaching, read_at_most
-from hearth.errors import HearthError
+from hearth.chat.adapter import Json, NoThread, Refused, patiently
+from hearth.chat.remote import (
+    DOWNLOADING,
+    PATIENCE,
+    BadCredentials,
+    RenewedToken,
+    failure,
+    open_session,
+    reaching,
+    read_at_most,
+)
 from hearth_adapters.teams.settings import TeamsSettings
 
 # Teams' documentation asks for these to be tried again.
 CONFLICTS = (409, 412)
+CHECK_THE_APP = "Check TEAMS_APP_ID and TEAMS_TENANT_ID, and that TEAMS_APP_SECRET is the value of a current secret."
 
 
 class TeamsApi:
@@ -33,12 +42,9 @@ class TeamsApi:
             yield
 
     async def sign_in(self) -> None:
-        try:
-            for token in (self._graph_token, self._bot_token):
-                token.discard()
-                await token.get()
-        except BadCredentials as error:
-            raise HearthError(error.cause, error.fix) from None
+        for token in (self._graph_token, self._bot_token):
+            token.discard()
+            await token.get()
 
     async def reach_keys(self) -> None:
         with reaching("Microsoft's list of signing keys"):
@@ -107,18 +113,10 @@ class TeamsApi:
         with reaching("Microsoft Entra", ValueError, KeyError):
             async with self._session.post(url, data={"grant_type": "client_credentials", **form}) as response:
                 if response.status in (400, 401):
-                    raise BadCredentials((await response.json()).get("error"))
+                    raise BadCredentials(
+                        f"Microsoft Entra refused the app ({(await response.json()).get('error')}).", CHECK_THE_APP
+                    )
                 if response.status != 200:
                     raise failure("Microsoft Entra", max(response.status, 500))
                 granted = await response.json()
                 return granted["access_token"], granted["expires_in"]
-
-
-class BadCredentials(Unconfirmed):
-    """An admin can renew the secret, so an answer that meets this is kept."""
-
-    def __init__(self, code: object) -> None:
-        super().__init__(
-            f"Microsoft Entra refused the app ({code}).",
-            "Check TEAMS_APP_ID and TEAMS_TENANT_ID, and that TEAMS_APP_SECRET is the value of a current secret.",
-        )

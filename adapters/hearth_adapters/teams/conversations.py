@@ -1,16 +1,26 @@
 """Where hearth is installed. Teams says so only in passing, and will not list it, so it goes in the notebook."""
 
+import asyncio
+import math
+import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Literal
+
+import structlog
 
 from hearth.chat.adapter import Json, Notebook, PlatformError, Refused, patiently
 from hearth.concurrency import KeyedLimit
 from hearth.events import Channel
 from hearth_adapters.teams.api import TeamsApi
 
+log = structlog.get_logger()
+
+PATIENCE = 8  # seconds; Teams wants its response within 15
+
 type Type = Literal["standard", "private", "shared", "groupChat", "personal"]
+TYPES: dict[str | None, Type] = {None: "standard", "standard": "standard", "shared": "shared"}
 
 
 @dataclass(frozen=True)
@@ -26,10 +36,12 @@ class Conversation:
 
 
 class Conversations:
-    def __init__(self, api: TeamsApi, tenant: str, notebook: Notebook) -> None:
+    def __init__(self, api: TeamsApi, tenant: str, notebook: Notebook, description_lasts: float) -> None:
         self._api = api
         self._tenant = tenant
         self._notebook = notebook
+        self._description_lasts = description_lasts
+        self._described_at: dict[str, float] = {}
         self._one_reader = KeyedLimit()
         self.known: dict[str, Conversation] = {}
 
@@ -49,7 +61,8 @@ class Conversations:
         return [one for one in self.known.values() if one.team == team]
 
     def teams(self) -> dict[str, Conversation]:
-        return {one.team: one for one in self.known.values() if one.team}
+        """Each as its first channel, which all of its members are in."""
+        return {one.team: self.known.get(one.team, one) for one in self.known.values() if one.team}
 
     def channel(self, one: Conversation) -> Channel:
         if one.type == "personal":
@@ -72,12 +85,22 @@ class Conversations:
         # Closed, until the team's list says otherwise.
         kind: Type = "shared" if (data.get("channel") or {}).get("type") == "shared" else "private"
         found = await self._note(Conversation(key, service_url, kind, team=team["id"], group=team.get("aadGroupId")))
-        with suppress(PlatformError):
-            await self.describe_team(found)
-        return self.known.get(key, found)
+        self._described_at.pop(team["id"], None)
+        return found
 
-    async def describe_team(self, one: Conversation) -> list[Conversation]:
-        """Return the channels that are new or changed. Only a public team's standard channels are open to all."""
+    async def describe_team(self, one: Conversation, *, unless_recent: bool = False) -> list[Conversation]:
+        """Return the channels that are new or changed. No event says that a team has been made private or public."""
+        age = time.monotonic() - self._described_at.get(one.team or "", -math.inf)
+        if one.team and not (unless_recent and age < self._description_lasts):
+            try:
+                async with asyncio.timeout(PATIENCE):
+                    return await self._read_team(one)
+            except (PlatformError, TimeoutError) as error:
+                log.warning("teams.team_unread", team=one.team, error=error)
+        return []
+
+    async def _read_team(self, one: Conversation) -> list[Conversation]:
+        """Only a public team's standard channels are open to all."""
         assert one.team
         team, teams = one.team, self._api.at(one.service_url).teams
         async with self._one_reader(team):
@@ -88,10 +111,11 @@ class Conversations:
                 about = await patiently(partial(self._api.graph, f"teams/{group}"))
             described = {old.id: replace(old, group=group, is_public=False) for old in self.in_team(team)}
             for channel in (channel for channel in listed if channel.id):
-                key, kind = str(channel.id), channel.type or "standard"
+                key, kind = str(channel.id), TYPES.get(channel.type, "private")
                 name = channel.name or about.get("displayName") or "General"
                 is_public = kind == "standard" and about.get("visibility") == "public"
                 described[key] = Conversation(key, one.service_url, kind, name, team, group, is_public)
+            self._described_at[team] = time.monotonic()
             return [await self._note(new) for new in described.values() if new != self.known.get(new.id)]
 
     async def forget(self, one: Conversation) -> None:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import zipfile
 from importlib.metadata import version
 
@@ -22,8 +23,8 @@ def build(app_id: str, website: str) -> bytes:
         app_id = guid(app_id)
     except ValueError as error:
         raise HearthError(f"That is not an app's id: {error}.") from None
-    if not website.startswith("https://"):
-        raise HearthError("Teams takes only a website that starts with https://.")
+    if not re.fullmatch(r"https://[^\s/]+\S*", website):
+        raise HearthError("Teams takes only a website such as https://wiki.example.com/hearth.")
     manifest = {
         "$schema": "https://developer.microsoft.com/json-schemas/teams/v1.19/MicrosoftTeams.schema.json",
         "manifestVersion": "1.19",

@@ -1,10 +1,9 @@
 """Maps activities to hearth's events."""
 
 from collections import deque
-from contextlib import suppress
 from datetime import datetime
 
-from hearth.chat.adapter import Json, PlatformError
+from hearth.chat.adapter import Json
 from hearth.events import (
     ChannelChanged,
     Event,
@@ -41,8 +40,14 @@ class Parser:
             case "conversationUpdate":
                 return await self._update(activity, data)
             case "message" | "messageUpdate" | "messageDelete" | "messageReaction":
-                return self._said(await self._conversations.learn(activity), activity)
+                here = await self._conversations.learn(activity)
+                changes = await self._changes(here, unless_recent=True)
+                return [*changes, *self._said(self._conversations.known.get(here.id, here), activity)]
         return []
+
+    async def _changes(self, here: Conversation, *, unless_recent: bool) -> list[Event]:
+        changed = await self._conversations.describe_team(here, unless_recent=unless_recent)
+        return [ChannelChanged(self._conversations.channel(one)) for one in changed]
 
     def _said(self, conversation: Conversation, activity: Json) -> list[Event]:
         channel, person = self._conversations.channel(conversation), person_in(activity["from"])
@@ -73,12 +78,7 @@ class Parser:
         if kind in ("teamDeleted", "teamHardDeleted", "channelDeleted") or any(one["id"] == me for one in removed):
             return await self._gone(known, data)
         here = await conversations.learn(activity)
-        events: list[Event] = []
-        if here.team:
-            with suppress(PlatformError):
-                events += [
-                    ChannelChanged(conversations.channel(one)) for one in await conversations.describe_team(here)
-                ]
+        events = await self._changes(here, unless_recent=False)
         for one in self._affected(here, data):
             channel = conversations.channel(one)
             events += [Joined(channel)] * (known is None or any(member["id"] == me for member in added))

@@ -23,6 +23,7 @@ WORDS = {
     "每[周週]|本[周週]": "weekly",
     "每月|本月": "monthly",
 }
+HALVES = {"hours": ("30", "minutes"), "days": ("12", "hours"), "weeks": ("84", "hours")}
 _TASK, _ROUTINE, _AMBIENT = "任[务務]", "(?:例行任[务務]|定[时時]任[务務]|提醒)", "主[动動]模式"
 _ON, _OFF = "(?:[开開][启啟]|打[开開])", "[关關][闭閉]"
 _COLON, _REST = r"\s*[:：]\s*", "(?P<rest>.*)"
@@ -33,8 +34,12 @@ _SPAN = (
 )
 _QUIET = "(?:保持)?(?:安[静靜]|[静靜]音|[闭閉]嘴|[别別][说說][话話])(?:一?[点點]|一下)?"
 _CODE = r"(?:[\s:：]*(?P<digits>\d[0-9a-f]{7}))?"
-# Chinese marks a question with a particle, and often with no question mark.
-_STATEMENT = r"[\s:：,，]*+(?![了的])(?P<rest>.++)(?<![?？吗嗎呢么麼没沒])"
+# Chinese marks a question with a particle or a word, and often with no question mark. Nor does it put a space after
+# 记住, so without a separator only what looks like a plain statement counts.
+_ASKS = "[?？吗嗎呢么麼没沒]"
+_STATEMENT = (
+    rf"(?:[\s:：,，]++|(?![了的])(?!.*(?:怎[么麼样樣]|什[么麼]|如何|哪|[帮幫]我|功能)))(?P<rest>.++)(?<!{_ASKS})"
+)
 # These are the whole message, up to its closing punctuation.
 WHOLE = {
     "[帮幫]助": "help",
@@ -79,7 +84,7 @@ WHOLE = {
     "[结結]束[会會][话話]": "close session",
     _ON + "共[鸣鳴]": "resonance on",
     _OFF + "共[鸣鳴]": "resonance off",
-    r"(?:[设設][置定][时時][区區]|我的[时時][区區]是)[\s:：为為]*(?P<rest>\S*\w)": "set time zone to {rest}",
+    r"(?:[设設][置定]|我的)[时時][区區][\s:：为為是]*(?P<rest>[!-~]*[0-9A-Za-z])": "set time zone to {rest}",
 }
 # These begin a message of any length.
 OPENING = {
@@ -110,16 +115,16 @@ def in_english(text: str) -> str:
             parts = found.groupdict("")
             word = next((meaning for word, meaning in WORDS.items() if re.fullmatch(word, parts.get("word", ""))), "")
             digits = unicodedata.normalize("NFKC", parts.get("digits", ""))
-            count = _count(parts.get("count", ""))
-            if text.endswith(("?", "？")) and english.startswith(ORDERS):
+            count, word = (
+                HALVES.get(word, ("1", word)) if parts.get("count") == "半" else (_count(parts.get("count", "")), word)
+            )
+            if re.search(r"[?？][\W_]{0,20}$", text) and english.startswith(ORDERS):
                 break
             return english.format(rest=parts.get("rest"), word=word, digits=digits, count=count).strip()
     return text
 
 
 def _count(written: str) -> str:
-    if written == "半":
-        return "half an"
     tens, has_ten, ones = written.rpartition("十")
     digits = [*((tens or "1") if has_ten else ""), *(ones or "0")]
     return "".join(str(NUMERALS.get(digit) if digit in NUMERALS else unicodedata.digit(digit, 0)) for digit in digits)
