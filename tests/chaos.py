@@ -23,6 +23,7 @@ class Chaos:
     def __init__(self, platform, model, commands, seed):
         self.platform, self.model, self.commands = platform, model, commands
         self.talk, self.faults, self.replies = (random.Random(f"{seed} {use}") for use in range(3))
+        (commands.folder / "home").mkdir(mode=0o700)
         self.world = World(platform, model, commands.embedded_url)
         self.processes, self.remarks, self.questions, self.tasks = {}, [], [], []
         self.done = Counter()
