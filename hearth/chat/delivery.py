@@ -96,7 +96,9 @@ class Delivery:
                 posted = await self._show(duty, part, strays)
                 strays.spoil_draft()
                 is_tidy = not (strays.litter or strays.landing or strays.unknown)
-                await self._record(duty, part, posted, finish=is_tidy and part is parts[-1])
+                if not await self._record(duty, part, posted, finish=is_tidy and part is parts[-1]):
+                    await self._tidy(duty, strays)  # the duty is finished, so nobody else will
+                    raise Withdrawn  # what is left of it must not go out
                 if is_tidy and part is parts[-1]:
                     return
         except NoThread:
@@ -177,7 +179,8 @@ class Delivery:
         except (PlatformError, TimeoutError) as error:
             log.warning("draft.left", channel=duty.place.channel.id, message=duty.question.id, error=error)
 
-    async def _record(self, duty: Duty, part: Part, posted: Message, *, finish: bool) -> None:
+    async def _record(self, duty: Duty, part: Part, posted: Message, *, finish: bool) -> bool:
+        """False if the answer was withdrawn while this part was on its way."""
         entry = entry_of(posted, live=True)
         await self._directory.person_id(entry.author, entry.sent_at)  # outside the transaction
         passages = await asyncio.to_thread(passages_of, "", part.remembered) if part.title else []
@@ -192,5 +195,4 @@ class Delivery:
                 await store.save(transaction, duty.scope, await store.prepare(self._directory, duty.scope, findable))
             if finish or sources is None:
                 await duties.finish(transaction, duty)
-        if sources is None:
-            raise Withdrawn  # what is left of it must not go out
+        return sources is not None

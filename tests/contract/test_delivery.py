@@ -5,6 +5,7 @@ import pytest
 
 from tests.fakes.platform import Hold
 from tests.harness import until
+from tests.only import on_slack
 
 HOSTILE = (
     "@everyone @here <!channel> <!subteam^S123> <@U0ALICE> <@&900000000000000003> &#60;!here&#62; "
@@ -175,3 +176,20 @@ async def test_an_answer_that_is_withdrawn_while_it_is_being_resumed_is_written_
     await until(lambda: world.sql("SELECT FROM inbox WHERE NOT answered"))
     looking.release.set()
     assert await world.answered(question) == ["New"]
+
+
+@on_slack
+async def test_a_draft_goes_even_if_the_answer_that_replaced_it_is_withdrawn_on_its_way(world, platform, model, channel):
+    source = await platform.say(channel, "teh plan", "bob")
+    platform.fail("post", draft := Hold(applied=True), answer := Hold(applied=True))
+    model.reply = ["One.", finish := asyncio.Event(), " Two."]
+    question = await platform.say(channel, "@hearth what is the plan?")
+    await draft.reached.wait()
+    finish.set()
+    await answer.reached.wait()
+    await platform.edit(source, "the plan")
+    await until(lambda: world.sql("SELECT FROM inbox WHERE NOT answered"))
+    answer.release.set()
+    await world.answered(question)
+    draft.release.set()
+    await until(lambda: platform.answers(question) == ["One. Two."])
