@@ -49,7 +49,7 @@ class Chaos:
             await asyncio.sleep(1 / A_SECOND)
         self.platform.faults.clear()
         with suppress(AssertionError):
-            await until(self._is_settled, 300)
+            await until(self._is_settled, 180)
         wrong = await self._wrong()
         if (await self.commands.run("audit", "verify"))[0]:
             wrong["audit"] = "does not verify"

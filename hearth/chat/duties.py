@@ -132,6 +132,11 @@ class Duty:
         return self.is_report and self.question.title == "ambient"
 
     @property
+    def is_result(self) -> bool:
+        """Of a task. If it is withdrawn, the task is done again."""
+        return self.is_report and self.question.title == "result"
+
+    @property
     def is_in_terminal(self) -> bool:
         return self.place.channel.platform == LOCAL
 

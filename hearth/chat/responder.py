@@ -86,7 +86,7 @@ class Responder:
             if duty.resumed and duty.age > (duties.REPORT_LASTS if duty.is_report else self._settings.stale_after):
                 await self._delivery.give_up(duty, strays, "It could not be delivered before it went stale.")
                 return
-            if duty.is_unasked and strays.post:  # it went out, whatever the gates would say now
+            if strays.post and (duty.is_unasked or duty.is_result):  # it went out, whatever has changed since
                 await self._delivery.deliver(duty, await outbox.unsent(self._database, duty) or [Part(1, "")], strays)
                 return
             if duty.answered and duty.is_unasked and await duties.withdraw(self._database, duty):

@@ -96,6 +96,23 @@ async def test_a_result_whose_post_fails_arrives_once(office, platform, model, f
 
 
 @on_slack
+async def test_a_result_that_landed_unseen_is_not_made_again_when_a_source_changes(office, world, platform, model):
+    source = await platform.say(office.channel, "teh plan", "bob")
+    model.reply = [finish := asyncio.Event(), "PONG"]
+    await office.task()
+    await until(lambda: model.requests)
+    platform.fail("post", landed := Hold(applied=True))
+    finish.set()
+    await landed.reached.wait()
+    await platform.edit(source, "the plan")
+    await until(lambda: world.sql("SELECT FROM inbox WHERE NOT answered"))
+    await office.restart()
+    await office.mention()
+    await office.reaches("done")
+    assert (len(office.mentions()), len(model.requests)) == (1, 1)
+
+
+@on_slack
 async def test_a_result_waits_out_a_long_outage(office, world, platform):
     platform.fail("post", None, hold := Hold(applied=False))
     await office.task()
