@@ -179,7 +179,7 @@ async def test_an_answer_that_is_withdrawn_while_it_is_being_resumed_is_written_
 
 
 @on_slack
-async def test_a_draft_goes_even_if_the_answer_that_replaced_it_is_withdrawn_on_its_way(world, platform, model, channel):
+async def test_a_draft_goes_even_if_its_answer_is_withdrawn_on_the_way(world, platform, model, channel):
     source = await platform.say(channel, "teh plan", "bob")
     platform.fail("post", draft := Hold(applied=True), answer := Hold(applied=True))
     model.reply = ["One.", finish := asyncio.Event(), " Two."]
