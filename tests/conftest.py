@@ -38,7 +38,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         platform = item.callspec.params.get("platform", FakeSlack) if hasattr(item, "callspec") else FakeSlack
         is_first_part = platform is FakeDiscord and item.path.name == "test_mentions.py"
-        if item.path.parent.name == "contract" and platform is not FakeSlack and not is_first_part:
+        is_repeat = item.path.parent.name == "contract" and platform is not FakeSlack and not is_first_part
+        if is_repeat or platform not in (FakeSlack, FakeDiscord):
             item.add_marker(pytest.mark.slow)
         for reason, tests in platform.cannot.items():
             if item.name.startswith(tuple(tests)):

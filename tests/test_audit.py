@@ -2,6 +2,7 @@ import asyncio
 import csv
 import io
 import json
+from urllib.parse import quote
 
 import pytest
 
@@ -139,7 +140,7 @@ async def test_a_reply_is_audited_by_the_platforms_ids_and_without_text(world, p
         "shown": [fact.id],
         "cited": [fact.id],
         "check": "can_ask",
-        "path": [f"person:{alice} is present of channel:1", "channel:1 is home of memory:1"],
+        "path": [f"person:{quote(alice)} is present of channel:1", "channel:1 is home of memory:1"],
     }
     logged = capsys.readouterr().err
     assert [json.loads(line)["event"] for line in logged.splitlines()].count("reply") == 1

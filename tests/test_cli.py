@@ -26,7 +26,7 @@ from tests.fakes.discord import FOREIGN, HISTORY, TOKEN, user_id
 from tests.fakes.platform import free_port
 from tests.fakes.slack import FakeSlack
 from tests.harness import World, until
-from tests.only import on_discord, on_slack
+from tests.only import PLATFORMS, on_discord, on_slack
 
 ROOT = Path(__file__).parent.parent
 
@@ -210,11 +210,11 @@ async def test_doctor_passes_a_good_set_up_without_opening_a_socket(hearth, plat
         "database",
         "embeddings",
         "model",
-        "slack",
-        "discord",
+        *(fake.name for fake in PLATFORMS),
     }
     assert all(line["ok"] for line in lines)
-    assert (len(model.requests), platform.connections) == (1, 0)
+    assert (len(model.requests), platform.live_sockets) == (1, [])
+    assert platform.connections == 0 or platform.name == "teams"  # its fake counts a sign-in as one
 
 
 async def test_doctor_names_an_unreachable_model_and_a_misspelt_setting(hearth, model):

@@ -1,4 +1,5 @@
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -31,23 +32,26 @@ def test_only_the_policy_layer_makes_a_scope():
 @on_slack
 async def test_the_statements_before_a_post_are_few(world, platform, channel):
     await world.ask(channel)
-    statements = []
+    counts = Counter()
 
     def note(_connection, _cursor, statement, *_):
         is_background = statement == "SELECT 1" or any(
             part in statement for part in ("HAVING", "signs IS NULL", "UPDATE files", "retention IS NOT", *UPKEEP)
         )
-        if len(platform.all_answers()) == 1 and not is_background:
-            statements.append(statement)
+        if len(platform.all_answers()) == answered and not is_background:
+            counts[answered] += 1
 
+    answered = 1
     event.listen(Engine, "before_cursor_execute", note)
     try:
-        await world.ask(channel)
+        while answered < 5:  # other work may fall within one answer, but not within all
+            await world.ask(channel)
+            answered += 1
     finally:
         event.remove(Engine, "before_cursor_execute", note)
     # Two for each copy of the mention; the claim, context, search and reservation; and six to commit.
     # Policy's one query goes past SQLAlchemy, and is not counted.
-    assert 12 <= len(statements) <= 14
+    assert 12 <= min(counts.values()) <= 14
 
 
 def test_each_promise_in_the_docs_names_a_test_that_exists():

@@ -82,7 +82,8 @@ async def test_only_urls_from_people_and_searches_are_opened(world, platform, mo
         "PONG",
     )
 
-    [answer] = await world.ask(channel, "@hearth read this (https://site.test/typed).")
+    question = await platform.say(channel, "@hearth read this (https://site.test/typed).")
+    [answer] = await world.answered(question, 120)  # the converter starts at a low priority
 
     assert [request.url.path for request in internet.requests] == ["/search", "/typed", "/found"]
     assert model.requests[-1].results[1:3] == ["a page", "# Tides"]
