@@ -12,3 +12,4 @@ PLATFORMS = [FakeSlack, FakeDiscord, FakeTeams, FakeLark, FakeMatrix]
 on_slack, on_discord, on_teams, on_lark, on_matrix = (
     pytest.mark.parametrize("platform", [fake], ids=[fake.name], indirect=True) for fake in PLATFORMS
 )
+on_slack_and_discord = pytest.mark.parametrize("platform", PLATFORMS[:2], ids=lambda fake: fake.name, indirect=True)

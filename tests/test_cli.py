@@ -26,7 +26,7 @@ from tests.fakes.discord import FOREIGN, HISTORY, TOKEN, user_id
 from tests.fakes.platform import free_port
 from tests.fakes.slack import FakeSlack
 from tests.harness import World, until
-from tests.only import PLATFORMS, on_discord, on_slack
+from tests.only import PLATFORMS, on_discord, on_slack, on_slack_and_discord
 
 ROOT = Path(__file__).parent.parent
 
@@ -85,6 +85,7 @@ async def test_serve_with_no_token_on_a_terminal_says_how_to_connect_and_opens_t
 
 
 @pytest.mark.slow
+@on_slack_and_discord
 async def test_serve_reports_its_health_and_finishes_its_answer_when_told_to_stop(hearth, world, platform, model):
     channel = await platform.channel()
     server = await hearth.serve(platform, **model.env)
@@ -108,6 +109,7 @@ async def test_serve_reports_its_health_and_finishes_its_answer_when_told_to_sto
 
 
 @pytest.mark.slow
+@on_slack_and_discord
 async def test_readyz_fails_while_the_platform_is_away(hearth, platform):
     platform.refuse_sockets(seconds=120)
     await hearth.spawn("serve", env=platform.env, stdin=asyncio.subprocess.DEVNULL)
@@ -119,6 +121,7 @@ async def test_readyz_fails_while_the_platform_is_away(hearth, platform):
         )
 
 
+@on_slack_and_discord
 async def test_a_wrong_token_is_named(hearth, platform):
     for name in [name for name in platform.env if name.endswith("TOKEN")]:
         wrong = {**platform.env, name: platform.env[name] + "x"}

@@ -8,7 +8,7 @@ from joserfc.jwk import ECKey
 from hearth.chat import roster
 from tests.fakes.oidc import FakeProvider
 from tests.harness import until
-from tests.only import on_slack
+from tests.only import on_slack, on_slack_and_discord
 from tests.visitor import Visitor, link_for, operators_link, signed_in
 
 
@@ -49,6 +49,7 @@ async def test_a_link_works_once_and_a_sign_in_until_it_expires_or_is_ended(worl
 
 
 @pytest.mark.slow
+@on_slack_and_discord
 async def test_a_chat_link_is_private_and_lasts_as_long_as_its_person_belongs(world, platform, channel, monkeypatch):
     monkeypatch.setattr(roster, "ROLE_LASTS", 0)
     monkeypatch.setattr(roster, "LIST_LASTS", 0)
