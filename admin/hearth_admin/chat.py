@@ -120,7 +120,7 @@ class ConsoleRoster(Roster):
             person_id, (await self._directory.scope(channel)).workspace_id, afresh=afresh
         )
 
-    async def confirm(self, channel: Channel, person_id: str, *, afresh: bool) -> None:
+    async def confirm(self, channel: Channel, person_id: str, *, afresh: bool, briefly: bool = False) -> None:
         with suppress(Unwelcome):  # their role is then up to date, and policy refuses them
             await self._caller(channel, person_id, afresh=afresh)
 

@@ -28,7 +28,8 @@ from hearth.timing.zones import zone_called
 
 log = structlog.get_logger()
 
-PATIENCE = 4  # seconds that a question waits for the platform
+PATIENCE = 4  # seconds that a question waits for the platform, if it can be answered without
+INSISTENCE = 45  # seconds, if it would have to be turned away
 ROLE_LASTS = 60  # seconds
 LIST_LASTS = 1500  # a little under the time between rounds
 LATER = 5  # seconds by which reading ahead gives way to the answers that set it off
@@ -79,7 +80,7 @@ class Roster:
                 change = tuples.add if event.is_member else tuples.remove
                 await change(transaction, [Fact(tuples.person(event.person_id), "member", scope.channel)])
 
-    async def confirm(self, channel: Channel, person_id: str, *, afresh: bool) -> None:
+    async def confirm(self, channel: Channel, person_id: str, *, afresh: bool, briefly: bool = False) -> None:
         """Bring up to date a person's role, and whether the channel is shared with another organisation."""
         if is_operator(person_id):
             return
@@ -90,7 +91,7 @@ class Roster:
             return [Fact("person:*", "external", scope.channel)] * is_external
 
         try:
-            async with asyncio.timeout(PATIENCE):
+            async with asyncio.timeout(PATIENCE if briefly else INSISTENCE):
                 await self._read_role(channel, person_id, 0 if afresh else ROLE_LASTS)
                 await self._unless_recent(
                     ("external", channel.id),
@@ -120,7 +121,7 @@ class Roster:
     async def is_in(self, channel: Channel, person_id: str) -> bool:
         """For acting in the name of someone who has not just written there."""
         try:
-            async with asyncio.timeout(PATIENCE):
+            async with asyncio.timeout(INSISTENCE):
                 return await patiently(partial(self._people.is_in, channel, person_id), retries=1)
         except Refused:  # hearth has left it
             return False
@@ -176,7 +177,7 @@ class Roster:
         """Likewise, where the platform cannot list everyone."""
 
         async def learn() -> None:
-            await self.confirm(channel, person_id, afresh=False)
+            await self.confirm(channel, person_id, afresh=False, briefly=True)
             await self.channels_of(channel, person_id)
 
         async def admit() -> None:

@@ -90,7 +90,7 @@ class Turn:
         if self.is_by_a_bot or not (self.duty.has_grants or channel.kind == "direct"):
             return self.duty.scope
         try:
-            await self.roster.confirm(channel, person_id, afresh=False)
+            await self.roster.confirm(channel, person_id, afresh=False, briefly=True)
         except Unconfirmable:
             self.notes.append(UNCONFIRMED)
             return self.duty.scope

@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from hearth.chat import roster
 from tests.fakes.model import Call, Fail, Search
 from tests.fakes.platform import Hold, free_port
 from tests.harness import until
@@ -21,6 +22,18 @@ async def desk(hearth, office):
     desk = await Desk(hearth).add()
     desk.grant = await office.world.grant(office.channel, "granted", tool="desk_note")
     return desk
+
+
+@on_slack
+async def test_a_task_is_not_turned_away_because_the_platform_is_slow_to_tell_a_role(office, platform, monkeypatch):
+    monkeypatch.setattr(roster, "PATIENCE", 0.01)
+    await office.say("@hearth help")  # now hearth has the person's name
+    platform.fail("user", slow := Hold(applied=False))
+    asking = asyncio.create_task(office.task())
+    await slow.reached.wait()
+    await asyncio.sleep(0.3)
+    slow.release.set()
+    assert "Task 1" in (await asking).answer.versions[0]
 
 
 async def test_a_task_keeps_a_checklist_and_reports_once(office, world, platform, model):
@@ -273,7 +286,7 @@ async def test_a_task_waits_for_an_approval_by_someone_who_may(office, world, pl
     assert desk.notes == []
     await platform.press(asking, asking.buttons["Approve"], "admin")
     assert ((await office.mention(2)).text, desk.notes) == ("noted buy milk", [NOTE.arguments])
-    await until(lambda: asking.text == "admin approved `desk_note`." or not platform.has_buttons)
+    await until(lambda: asking.text.replace("`", "") == "admin approved desk_note." or not platform.has_buttons)
     assert [(row["task"], row["approval"]) for row in await world.audited("tool.call")] == [(1, "approved")]
 
 
