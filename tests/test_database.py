@@ -6,6 +6,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+import asyncpg
 import psutil
 import pytest
 from sqlalchemy import text
@@ -13,7 +14,7 @@ from sqlalchemy import text
 from hearth.errors import HearthError
 from hearth.settings import Settings
 from hearth.storage import unprivileged
-from hearth.storage.database import open_database
+from hearth.storage.database import DatabaseDown, open_database
 from tests.harness import kill, until
 from tests.only import on_slack
 
@@ -99,6 +100,34 @@ async def test_a_database_from_a_newer_hearth_is_refused(database_url):
         await database.run(text("UPDATE alembic_version SET version_num = '9999'"))
     with pytest.raises(HearthError, match="newer hearth"):
         await open_database(settings).__aenter__()
+
+
+async def test_a_connection_that_is_being_closed_is_an_outage_and_is_replaced(database_url):
+    admin = await asyncpg.connect(database_url)
+    folder = await admin.fetchval("SHOW unix_socket_directories")
+
+    async def copy(reader, writer):
+        while data := await reader.read(2**16):
+            writer.write(data)
+        await asyncio.sleep(2)  # the server's last words come well before the end of the connection
+        writer.close()
+
+    async def relay(reader, writer):
+        from_server, to_server = await asyncio.open_unix_connection(folder.strip('"') + "/.s.PGSQL.5432")
+        await asyncio.gather(copy(reader, to_server), copy(from_server, writer), return_exceptions=True)
+
+    server = await asyncio.start_server(relay, "127.0.0.1")
+    user, name = await admin.fetchrow("SELECT current_user, current_database()")
+    url = f"postgresql://{user}@127.0.0.1:{server.sockets[0].getsockname()[1]}/{name}"
+    async with open_database(Settings(database_url=url)) as database:
+        [[backend]] = await database.fetch("SELECT pg_backend_pid()")
+        await admin.execute("SELECT pg_terminate_backend($1, 10000)", backend)
+        await admin.execute("SELECT pg_sleep(0.2)")
+        with pytest.raises(DatabaseDown):
+            await database.fetch("SELECT 1")
+        assert tuple((await database.fetch("SELECT 1"))[0]) == (1,)
+    server.close()
+    await admin.close()
 
 
 async def test_a_home_that_is_a_file_is_named():

@@ -18,7 +18,11 @@ from hearth.storage.embedded import EmbeddedPostgres
 from hearth.storage.migrate import migrate
 
 Rows = Sequence[Row[*tuple[Any, ...]]]
-DRIVER_ERRORS = (DBAPIError, PoolTimeout, OSError, asyncpg.PostgresError, asyncpg.InterfaceError)
+# The last comes of a connection that the server has said it is closing, and has not closed yet.
+DRIVER_ERRORS = (
+    *(DBAPIError, PoolTimeout, OSError),
+    *(asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError),
+)
 # SQLSTATE classes that pass by themselves: connection, deadlock, resources, shutdown, I/O.
 PASSING_FAULTS = ("08", "40", "53", "57", "58")
 POOL_SIZE = 8
