@@ -27,12 +27,17 @@ BAD_TOKEN = {99991661, 99991663, 99991664, 99991665}
 # The first says that it is still being sent. An admin can grant the scope that the second lacks.
 UNCERTAIN = {230049, 99991672}
 OVER_QUOTA = 99991403
-CHECK_THE_APP = "Check LARK_APP_ID, LARK_APP_SECRET and LARK_DOMAIN, and that the app has a bot and is published."
 SCOPES = {
     *("im:message", "im:message.group_msg", "im:message.p2p_msg:readonly", "im:resource", "im:chat:readonly"),
     *("contact:contact.base:readonly", "contact:user.base:readonly", "contact:user.employee:readonly"),
     *("im:message.reactions:read", "tenant:tenant:readonly"),
 }
+
+
+class AppRefused(BadCredentials):
+    def __init__(self, refusal: Declined) -> None:
+        fix = "Check LARK_APP_ID, LARK_APP_SECRET and LARK_DOMAIN, and that the app has a bot and is published."
+        super().__init__(f"Lark refused the app ({refusal.code}).", fix)
 
 
 @dataclass(frozen=True)
@@ -66,7 +71,7 @@ class LarkApi:
             bot = (await patiently(partial(self.call, "GET", "bot/v3/info")))["bot"]
             tenant = (await patiently(partial(self.call, "GET", "tenant/v2/tenant/query")))["tenant"]
         except Declined as refusal:
-            raise BadCredentials(f"Lark refused the app ({refusal.code}).", CHECK_THE_APP) from refusal
+            raise AppRefused(refusal) from refusal
         return Identity(self.app_id, bot["open_id"], bot.get("app_name", ""), tenant["tenant_key"])
 
     async def socket(self) -> Json:
@@ -112,7 +117,7 @@ class LarkApi:
         try:
             granted = await self._json("POST", "/open-apis/auth/v3/tenant_access_token/internal", json=credentials)
         except Declined as refusal:
-            raise BadCredentials(f"Lark refused the app ({refusal.code}).", CHECK_THE_APP) from refusal
+            raise AppRefused(refusal) from refusal
         return granted["tenant_access_token"], granted["expire"]
 
     async def _json(self, method: str, path: str, **options: Any) -> Json:

@@ -21,6 +21,7 @@ from hearth.concurrency import until_first_ends
 
 _ARRIVED: ContextVar[bytes | None] = ContextVar("arrived", default=None)  # each frame has a task of its own
 lark_oapi.logger.handlers.clear()  # it prints the connection's ticket to standard output
+lark_oapi.logger.addFilter(lambda record: record.funcName != "_receive_message_loop")  # to it, every close is an error
 
 
 class Link(sdk.Client):  # type: ignore[misc]

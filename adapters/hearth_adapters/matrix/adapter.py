@@ -103,6 +103,9 @@ class MatrixAdapter:
     def _room(self, channel: Channel) -> nio.MatrixRoom:
         return self._rooms().of(channel)
 
+    async def _send(self, channel: Channel, content: Json, key: str | None = None) -> str:
+        return await self._client.say(partial(self._room, channel), content, key)
+
     async def is_connected(self) -> bool:
         return self._is_synced
 
@@ -173,7 +176,7 @@ class MatrixAdapter:
             fallback = {"is_falling_back": True, "m.in_reply_to": {"event_id": place.thread}}
             content["m.relates_to"] = {"rel_type": "m.thread", "event_id": place.thread, **fallback}
         try:
-            event_id = await self._client.say(partial(self._room, place.channel), content, key)
+            event_id = await self._send(place.channel, content, key)
         except Declined as refusal:
             if place.thread and refusal.code == "M_UNKNOWN":  # its root is missing, or cannot be a root
                 raise NoThread("No thread can begin there.") from refusal
@@ -183,7 +186,7 @@ class MatrixAdapter:
 
     async def whisper(self, place: Place | None, person_id: str, text: str, key: str) -> str:
         channel = await self._direct_channel(person_id)
-        return await self._client.say(partial(self._room, channel), _written(text), key)
+        return await self._send(channel, _written(text), key)
 
     async def _direct_channel(self, person_id: str) -> Channel:
         def find() -> Channel | None:
@@ -204,8 +207,8 @@ class MatrixAdapter:
         if (original := await self._client.event(room.room_id, message_id)) is None or is_redacted(original):
             raise Refused("The message is gone.")  # the server would take the edit, and nobody would see it
         replaces = {"m.new_content": _written(text), "m.relates_to": {"rel_type": "m.replace", "event_id": message_id}}
-        await self._client.say(
-            partial(self._room, place.channel),
+        await self._send(
+            place.channel,
             {"msgtype": "m.notice", "body": "* (edited)", "m.mentions": {}, **replaces},
         )
 

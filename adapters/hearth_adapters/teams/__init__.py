@@ -1,5 +1,6 @@
 """Microsoft Teams, through microsoft-teams-apps."""
 
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +11,8 @@ from hearth.plugins import Platform, require_extra
 
 if TYPE_CHECKING:
     from hearth.chat.adapter import Adapter
+
+warnings.filterwarnings("ignore", module=r"microsoft_teams\.")  # on import, the SDK warns itself of its own previews
 
 commands = typer.Typer(help="Set up Microsoft Teams.", no_args_is_help=True)
 
