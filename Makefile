@@ -13,7 +13,8 @@ test: .venv/installed-dev
 	$(PYTEST) -m "not slow"
 
 test-slow: .venv/installed-dev
-	$(PYTEST) -m slow
+	$(PYTEST) -m "slow and not heavy"
+	$(BIN)/pytest -q -m heavy
 
 test-all: test test-slow
 

@@ -115,7 +115,9 @@ class Chaos:
             "doubled": [one.id for one in self.questions if len(platform.posts(one)) > 1],
             "drafts left": [text for text in platform.all_answers() if text.endswith("▍")],
             "tasks": [
-                one.id for one in self.tasks if [post.mentions for post in platform.posts(one)] != [None, "alice"]
+                platform.answers(one)
+                for one in self.tasks
+                if [post.mentions for post in platform.posts(one)] != [None, "alice"]
             ],
             "unfinished": [row[0] for row in await world.sql("SELECT message_id FROM inbox WHERE NOT finished")],
             "over the cap": [spent] if (spent := await world.value(capped, self.channels[-1])) > CAP else [],

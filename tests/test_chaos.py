@@ -6,6 +6,7 @@ from tests.only import on_slack
 
 @on_slack
 @pytest.mark.slow
+@pytest.mark.heavy
 @pytest.mark.timeout(900)
 async def test_nothing_is_lost_or_doubled_while_everything_fails_in_turn(platform, model, commands):
     report = await Chaos(platform, model, commands, seed=1).run(events=1500)

@@ -85,7 +85,6 @@ async def test_serve_with_no_token_on_a_terminal_says_how_to_connect_and_opens_t
 
 
 @pytest.mark.slow
-@on_slack_and_discord
 async def test_serve_reports_its_health_and_finishes_its_answer_when_told_to_stop(hearth, world, platform, model):
     channel = await platform.channel()
     server = await hearth.serve(platform, **model.env)
@@ -109,7 +108,6 @@ async def test_serve_reports_its_health_and_finishes_its_answer_when_told_to_sto
 
 
 @pytest.mark.slow
-@on_slack_and_discord
 async def test_readyz_fails_while_the_platform_is_away(hearth, platform):
     platform.refuse_sockets(seconds=120)
     await hearth.spawn("serve", env=platform.env, stdin=asyncio.subprocess.DEVNULL)

@@ -91,6 +91,7 @@ async def test_the_doctor_names_what_is_wrong_with_a_cluster(platform, hearth, t
         assert said in out
 
 
+@pytest.mark.heavy
 @pytest.mark.timeout(900)
 async def test_a_hundred_tasks_report_once_whatever_is_killed(embedded, platform, model, commands):
     chance, jobs = random.Random(int(os.environ.get("CHAOS_SEED", "1"))), []

@@ -49,7 +49,6 @@ async def test_a_link_works_once_and_a_sign_in_until_it_expires_or_is_ended(worl
 
 
 @pytest.mark.slow
-@on_slack_and_discord
 async def test_a_chat_link_is_private_and_lasts_as_long_as_its_person_belongs(world, platform, channel, monkeypatch):
     monkeypatch.setattr(roster, "ROLE_LASTS", 0)
     monkeypatch.setattr(roster, "LIST_LASTS", 0)
@@ -65,13 +64,27 @@ async def test_a_chat_link_is_private_and_lasts_as_long_as_its_person_belongs(wo
 
     other = await alice.open(await operators_link(world))
     assert "signed in as someone else" in other.text
+    await world.ask(channel, "@hearth console", user="guest")
+    assert len(await world.audited("console.link")) == 2
+    await platform.set_role("alice", "guest", deliver=False)
+
+    async def is_signed_out():
+        return (await alice.get("/")).status_code == 401
+
+    await until(is_signed_out)
+
+
+@pytest.mark.slow
+@on_slack_and_discord
+async def test_a_sign_in_follows_its_persons_role_and_a_bot_gets_none(world, platform, channel, monkeypatch):
+    monkeypatch.setattr(roster, "ROLE_LASTS", 0)
+    await (alice := Visitor(world)).open(await link_for(world, channel, "alice"))
     await platform.set_role("alice", "admin", deliver=False)
     assert (await alice.get("/audit")).status_code == 200
     await platform.set_role("alice", "guest", deliver=False)
     assert (await alice.get("/")).status_code == 401
-    for name in ("guest", "robot"):
-        await world.ask(channel, "@hearth console", user=name)
-    assert len(await world.audited("console.link")) == 2
+    await world.ask(channel, "@hearth console", user="robot")
+    assert len(await world.audited("console.link")) == 1
 
 
 @on_slack

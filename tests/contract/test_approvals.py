@@ -62,7 +62,7 @@ async def test_a_tool_runs_once_after_an_approval_by_someone_who_may(world, plat
     assert len(platform.answers(question)) == 2 + platform.has_buttons
     if platform.has_buttons:
         await until(lambda: not asking.buttons)
-        assert asking.text == "alice approved `desk_note`."
+        assert asking.text.replace("`", "") == "alice approved desk_note."  # a card may hold plain text
 
     actions = [row["action"] for row in await world.sql("SELECT action FROM audit WHERE thread <> '' ORDER BY id")]
     assert actions == ["approval.request", "refusal", "refusal", "approval.grant", "tool.call", "reply", "reply"]

@@ -58,7 +58,10 @@ class FakeTeams(Tombstones):
         "another bot's message is seen only at the next catch-up": [
             "test_an_exchange_with_another_bot_ends_within_three_answers"
         ],
-        "hearth holds no connection": ["test_a_silent_socket_fails_readiness_and_is_replaced"],
+        "hearth holds no connection": [
+            "test_a_silent_socket_fails_readiness_and_is_replaced",
+            "test_readyz_fails_while_the_platform_is_away",
+        ],
     }
 
     def __init__(self):
