@@ -65,9 +65,8 @@ async def fill_audit(governance, count):
             fields.append(json.dumps(detail))
             yield at, *fields, key.id, key.sign_row(at, fields)
 
-    async with governance.database.engine.connect() as connection:
-        driver = (await connection.get_raw_connection()).driver_connection
-        await driver.copy_records_to_table(
+    async with governance.database.transaction() as transaction:
+        await transaction.connection.copy_records_to_table(
             "audit", records=rows(), columns=[*SIGNED.split(", "), "key_id", "signature"]
         )
     began = time.perf_counter()

@@ -3,9 +3,9 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from sqlalchemy import Engine, event
 
 from hearth.governance.policy import Scope
+from hearth.storage.database import Transaction
 from tests.only import on_slack
 
 UPKEEP = (
@@ -30,25 +30,23 @@ def test_only_the_policy_layer_makes_a_scope():
 
 
 @on_slack
-async def test_the_statements_before_a_post_are_few(world, platform, channel):
+async def test_the_statements_before_a_post_are_few(world, platform, channel, monkeypatch):
     await world.ask(channel)
-    counts = Counter()
+    counts, run = Counter(), Transaction.run
 
-    def note(_connection, _cursor, statement, *_):
-        is_background = statement == "SELECT 1" or any(
-            part in statement for part in ("HAVING", "signs IS NULL", "UPDATE files", "retention IS NOT", *UPKEEP)
+    def noted(transaction, statement, **values):
+        is_background = statement.text == "SELECT 1" or any(
+            part in statement.text for part in ("HAVING", "signs IS NULL", "UPDATE files", "retention IS NOT", *UPKEEP)
         )
         if len(platform.all_answers()) == answered and not is_background:
             counts[answered] += 1
+        return run(transaction, statement, **values)
 
     answered = 1
-    event.listen(Engine, "before_cursor_execute", note)
-    try:
-        while answered < 5:  # other work may fall within one answer, but not within all
-            await world.ask(channel)
-            answered += 1
-    finally:
-        event.remove(Engine, "before_cursor_execute", note)
+    monkeypatch.setattr(Transaction, "run", noted)
+    while answered < 5:  # other work may fall within one answer, but not within all
+        await world.ask(channel)
+        answered += 1
     # Two for each copy of the mention; the claim, context, search and reservation; and six to commit.
     # Policy's one query goes past SQLAlchemy, and is not counted.
     assert 12 <= min(counts.values()) <= 14

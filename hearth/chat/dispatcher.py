@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import timedelta
 
 import structlog
-from sqlalchemy.exc import IntegrityError
+from asyncpg import UniqueViolationError
 
 from hearth.chat import duties
 from hearth.chat.adapter import Adapter
@@ -71,7 +71,7 @@ class Dispatcher:
             try:
                 scope = await self._directory.scope(place.channel)
                 async with self._channel_slots(place.channel.id):
-                    with suppress(duties.TakenOver, IntegrityError):  # another process has this thread
+                    with suppress(duties.TakenOver, UniqueViolationError):  # another process has this thread
                         while duty := await duties.claim(self._database, owner, scope, place):
                             await respond(duty)
                             failures = 0

@@ -141,7 +141,7 @@ async def standing(queries: Queries, accounts: Iterable[str], daily_tokens: int)
 async def spend(queries: Queries) -> dict[str, dict[str, Decimal | int]]:
     """By account, the largest first."""
     rows = await queries.run(SPEND, today=today(), first=today().replace(day=1))
-    return {row.account: dict(zip(row._fields[1:], row[1:], strict=True)) for row in rows}
+    return {row.account: dict(list(row.items())[1:]) for row in rows}
 
 
 async def set_price(queries: Queries, model: str, price: Price) -> None:

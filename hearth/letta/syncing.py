@@ -4,10 +4,9 @@ import asyncio
 from collections import Counter
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
 
 import structlog
-from sqlalchemy import Row, text
+from sqlalchemy import text
 
 from hearth.concurrency import backoff
 from hearth.errors import HearthError
@@ -20,7 +19,7 @@ from hearth.letta.mirrors import HAS_LAPSED, IS_DUE
 from hearth.letta.passages import Passages
 from hearth.letta.server import Server
 from hearth.memory.directory import Directory
-from hearth.storage.database import Database
+from hearth.storage.database import Database, Row
 from hearth.storage.presence import OWNER_IS_GONE
 
 log = structlog.get_logger()
@@ -118,7 +117,7 @@ class _Turn:
 
     database: Database
     server: Server
-    mirror: Row[*tuple[Any, ...]]
+    mirror: Row
     channel: Channel
     scope: Scope
     counts: Counter[str]

@@ -1,17 +1,16 @@
 """The workspaces, channels and people that hearth has met."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import Any
 
-from sqlalchemy import Row, TextClause, text
+from sqlalchemy import TextClause, text
 
 from hearth.errors import HearthError
 from hearth.events import Channel, Person
 from hearth.governance import policy
 from hearth.governance.policy import Scope
 from hearth.memory.text import storable
-from hearth.storage.database import Database
+from hearth.storage.database import Database, Row
 
 LOCAL = "local"  # the platform of the terminal's channels, and of those imported from a file that names none
 # Channels of these are hearth's own, and share the roles and the budget of a platform's workspace.
@@ -79,11 +78,11 @@ NAMED = f"""
 """
 
 
-def channel_from(row: Row[*tuple[Any, ...]]) -> Channel:
+def channel_from(row: Row) -> Channel:
     return Channel(row.platform, row.workspace, row.channel, row.name, row.kind, row.threaded)
 
 
-def _with_scope(row: Sequence[Any]) -> tuple[Channel, Scope]:
+def _with_scope(row: Row) -> tuple[Channel, Scope]:
     key, workspace_id, *fields = row
     return Channel(*fields), policy.within_channel(key, workspace_id)
 

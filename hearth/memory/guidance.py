@@ -30,7 +30,7 @@ def cleaned(aspect: Aspect, value: str) -> str | None:
 
 
 async def get(queries: Queries, scope: Scope) -> dict[str, str | None]:
-    return (await queries.run(GET, channel=scope.channel_id))[0]._asdict()
+    return dict((await queries.run(GET, channel=scope.channel_id))[0])
 
 
 async def for_the_model(queries: Queries, scope: Scope) -> str:

@@ -3,13 +3,12 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
 
-from sqlalchemy import Row, text
+from sqlalchemy import text
 
 from hearth.events import File, Person
 from hearth.governance.policy import Scope
-from hearth.storage.database import Queries
+from hearth.storage.database import Queries, Row
 
 THREAD_LENGTH = 60
 RECENT_LENGTH = 20
@@ -99,7 +98,7 @@ class Remembered:
         return Person(self.author_id, self.author if self.author != self.author_id else None, self.is_bot)
 
 
-def remembered_from(row: Row[*tuple[Any, ...]]) -> Remembered:
+def remembered_from(row: Row) -> Remembered:
     return Remembered(*row[:15], tuple(row.tags or ()), tuple(File(**file) for file in row.files or ()))  # type: ignore[call-arg]
 
 
@@ -173,7 +172,7 @@ async def live_threads(queries: Queries, scope: Scope, since: datetime) -> list[
 
 
 async def holdings(queries: Queries, scope: Scope) -> dict[str, int | None]:
-    return (await queries.run(HOLDINGS, channel=scope.channel_id))[0]._asdict()
+    return dict((await queries.run(HOLDINGS, channel=scope.channel_id))[0])
 
 
 async def changed_since_read(transaction: Queries, entries: Iterable[Remembered]) -> list[tuple[Remembered, bool]]:

@@ -11,8 +11,8 @@ from hearth.memory import candidates, memories, ranker
 from hearth.memory.embedder import Embedder
 from hearth.memory.query import read_query
 from hearth.memory.recall import Remembered, remembered_from
-from hearth.memory.signals import AnyRow, Signals, measure
-from hearth.storage.database import Database
+from hearth.memory.signals import Signals, measure
+from hearth.storage.database import Database, Row
 
 MOST_HITS = 100
 LEAST_SIMILARITY = 0.25  # with no keyword in or around it either, an entry has nothing to do with the query
@@ -51,7 +51,7 @@ class _Candidate:
     dropped: str | None = None
 
     @property
-    def row(self) -> AnyRow:
+    def row(self) -> Row:
         return self.signals.rows[self.place]
 
     def signal(self, name: str) -> float:

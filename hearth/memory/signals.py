@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Row
 
 from hearth.memory.candidates import Candidates
 from hearth.memory.query import Query
 from hearth.memory.terms import terms_of
 from hearth.memory.traits import Trait
+from hearth.storage.database import Row
 
 Column = NDArray[Any]
-AnyRow = Row[*tuple[Any, ...]]
 
 PAUSE = timedelta(minutes=30)  # a longer one ends a conversation that is not a thread
 WINDOW = {-2: 0.3, -1: 0.6, 1: 0.35, 2: 0.2}  # how much a neighbour's word counts as one's own
@@ -24,7 +23,7 @@ WINDOW = {-2: 0.3, -1: 0.6, 1: 0.35, 2: 0.2}  # how much a neighbour's word coun
 
 @dataclass(frozen=True)
 class Signals:
-    rows: list[AnyRow]  # conversation by conversation, each in order
+    rows: list[Row]  # conversation by conversation, each in order
     conversation: Column
     columns: dict[str, Column]
 
@@ -42,10 +41,10 @@ def measure(query: Query, candidates: Candidates) -> Signals:
     return Signals(rows, conversation, columns)
 
 
-def _in_conversations(rows: list[AnyRow]) -> tuple[list[AnyRow], Column]:
+def _in_conversations(rows: list[Row]) -> tuple[list[Row], Column]:
     threads = {row.thread for row in rows}
 
-    def strand(row: AnyRow) -> str:
+    def strand(row: Row) -> str:
         # A memory or a document stands alone, and the first post of a thread belongs to the thread.
         return str(row.thread or (row.id if row.id in threads or row.kind != "message" else ""))
 
@@ -89,7 +88,7 @@ def _name_terms(name: str) -> frozenset[str]:
     return frozenset(terms_of(name))
 
 
-def _named_speakers(query: Query, rows: list[AnyRow]) -> tuple[dict[str, tuple[int, int]], set[str]]:
+def _named_speakers(query: Query, rows: list[Row]) -> tuple[dict[str, tuple[int, int]], set[str]]:
     """For each speaker named: where in the query, and how fully. Also the words that name them."""
     speakers, names = {}, set[str]()
     for author in {row.author for row in rows}:
@@ -99,9 +98,7 @@ def _named_speakers(query: Query, rows: list[AnyRow]) -> tuple[dict[str, tuple[i
     return speakers, names
 
 
-def _keywords(
-    query: Query, found: Candidates, rows: list[AnyRow], layout: _Layout, names: set[str]
-) -> dict[str, Column]:
+def _keywords(query: Query, found: Candidates, rows: list[Row], layout: _Layout, names: set[str]) -> dict[str, Column]:
     wanted, has = set(found.words), np.zeros((len(rows), len(found.spread)))
     for place, row in enumerate(rows):
         for term in (*wanted.intersection(row.terms), *(row.partial_terms or ())):
@@ -135,7 +132,7 @@ def _keywords(
     }
 
 
-def _meaning(rows: list[AnyRow], layout: _Layout) -> dict[str, Column]:
+def _meaning(rows: list[Row], layout: _Layout) -> dict[str, Column]:
     """In standard scores, so that any embedding model serves. What is not embedded yet counts as average."""
     similarity = np.array([row.similarity for row in rows], dtype=float)
     score = np.nan_to_num((similarity - np.nanmean(similarity)) / max(float(np.nanstd(similarity)), 0.02))
@@ -150,7 +147,7 @@ def _meaning(rows: list[AnyRow], layout: _Layout) -> dict[str, Column]:
     }
 
 
-def _speakers(rows: list[AnyRow], layout: _Layout, named: dict[str, tuple[int, int]]) -> dict[str, Column]:
+def _speakers(rows: list[Row], layout: _Layout, named: dict[str, tuple[int, int]]) -> dict[str, Column]:
     first = min(named.values(), key=lambda naming: (naming[0], -naming[1]), default=None)
     places = sorted({place for place, _ in named.values()})
     spoke = np.array(
@@ -166,7 +163,7 @@ def _speakers(rows: list[AnyRow], layout: _Layout, named: dict[str, tuple[int, i
     }
 
 
-def _dates(query: Query, rows: list[AnyRow]) -> dict[str, Column]:
+def _dates(query: Query, rows: list[Row]) -> dict[str, Column]:
     if not query.periods:
         return dict.fromkeys(("date_within", "date_soon_after", "date_near", "date_far"), np.zeros(len(rows)))
     days = [row.sent_at.date() for row in rows]
@@ -180,7 +177,7 @@ def _dates(query: Query, rows: list[AnyRow]) -> dict[str, Column]:
     }
 
 
-def _priors(query: Query, rows: list[AnyRow], layout: _Layout, speaker: Column) -> dict[str, Column]:
+def _priors(query: Query, rows: list[Row], layout: _Layout, speaker: Column) -> dict[str, Column]:
     traits = np.array([row.traits for row in rows])
     tells_time, is_personal, asks, ends_asking = (((traits & trait.value) != 0) * 1.0 for trait in Trait)
     length = np.log(np.clip([len(row.text) for row in rows], 5, 400))

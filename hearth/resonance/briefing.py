@@ -80,7 +80,7 @@ async def briefing(queries: Queries, scope: Scope, now: datetime, tokens: int = 
 
 
 async def counts(queries: Queries, scope: Scope) -> dict[str, int | None]:
-    return (await queries.run(COUNTS, channel=scope.channel_id))[0]._asdict()
+    return dict((await queries.run(COUNTS, channel=scope.channel_id))[0])
 
 
 def line_of(matter: matters.Matter, longest: int = 300) -> Line:

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field, model_validator
-from sqlalchemy import Row, text
+from sqlalchemy import text
 
 from hearth.errors import HearthError
 from hearth.events import Person
@@ -15,7 +15,7 @@ from hearth.governance.policy import Scope
 from hearth.memory.recall import ENTRY_COLUMNS, Remembered, remembered_from
 from hearth.memory.store import Entry
 from hearth.memory.text import redacted
-from hearth.storage.database import Queries
+from hearth.storage.database import Queries, Row
 
 Kind = Literal["inquiry", "tension", "loop"]
 STATUSES: dict[str, tuple[str, ...]] = {
@@ -154,7 +154,7 @@ async def page(
     )
 
 
-async def _with_remarks(queries: Queries, rows: Sequence[Row[*tuple[Any, ...]]], most: int) -> list[Matter]:
+async def _with_remarks(queries: Queries, rows: Sequence[Row], most: int) -> list[Matter]:
     found = {(row.channel_id, row.id): Matter(remembered_from(row), row.detail or {}, []) for row in rows}
     channels, names = [row.channel_id for row in rows], [row.id for row in rows]
     for row in await queries.run(REMARKS, channels=channels, names=names, limit=most) if found and most else []:

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Row, text
+from sqlalchemy import text
 
 from hearth.governance.policy import Scope
 from hearth.memory.axes import Scores
 from hearth.memory.recall import EARLIER, ENTRY_COLUMNS, LAST_KEY, Remembered, remembered_from
 from hearth.memory.store import Entry
 from hearth.memory.summary import HEARTH
-from hearth.storage.database import Queries
+from hearth.storage.database import Queries, Row
 
 WORTH_A_CALL = 2  # turns
 STRAND = "hearth:sessions"
@@ -110,7 +110,7 @@ class Session:
     detail: dict[str, Any]
 
     @classmethod
-    def of(cls, row: Row[*tuple[Any, ...]]) -> Session:
+    def of(cls, row: Row) -> Session:
         return cls(remembered_from(row), tuple(json.loads(row.scores)) if row.scores else None, row.detail or {})
 
 

@@ -1,15 +1,15 @@
 """Connections and transactions. The SQL itself lives beside the code that needs it."""
 
-import asyncio
+import json
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from functools import lru_cache
 from typing import Any, Protocol
 
 import asyncpg
-from sqlalchemy import Row, TextClause, text
-from sqlalchemy.exc import DBAPIError
-from sqlalchemy.exc import TimeoutError as PoolTimeout
-from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
+from asyncpg.pool import PoolConnectionProxy
+from sqlalchemy import TextClause, text
+from sqlalchemy.dialects.postgresql.asyncpg import dialect
 
 from hearth.errors import HearthError, Unavailable
 from hearth.settings import Settings
@@ -17,20 +17,34 @@ from hearth.storage import programs
 from hearth.storage.embedded import EmbeddedPostgres
 from hearth.storage.migrate import migrate
 
-Rows = Sequence[Row[*tuple[Any, ...]]]
 # The last comes of a connection that the server has said it is closing, and has not closed yet.
-DRIVER_ERRORS = (
-    *(DBAPIError, PoolTimeout, OSError),
-    *(asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError),
-)
+DRIVER_ERRORS = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 # SQLSTATE classes that pass by themselves: connection, deadlock, resources, shutdown, I/O.
 PASSING_FAULTS = ("08", "40", "53", "57", "58")
 POOL_SIZE = 8
+POOL_PATIENCE = 30  # seconds
 PLAN_AFRESH = text("SET LOCAL plan_cache_mode = force_custom_plan")
 
 
 class DatabaseDown(Unavailable):
-    pass
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"The database is not available ({reason}).", "`hearth doctor` checks it.")
+
+
+class Row(asyncpg.Record):
+    """Its columns are attributes too."""
+
+    __slots__ = ()
+
+    def __getattr__(self, column: str) -> Any:
+        try:
+            return self[column]
+        except KeyError:
+            raise AttributeError(column) from None
+
+
+Rows = Sequence[Row]
+type Connection = PoolConnectionProxy[Row]
 
 
 class Queries(Protocol):
@@ -40,33 +54,25 @@ class Queries(Protocol):
 
 
 class Transaction:
-    def __init__(self, connection: AsyncConnection) -> None:
-        self._connection = connection
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
 
     async def run(self, statement: TextClause, **values: object) -> Rows:
-        result = await self._connection.execute(statement, values)
-        return result.all() if result.returns_rows else []
+        return await self.connection.fetch(*_bound(statement, values))
 
     async def listen(self, channel: str, hear: Callable[[str], None]) -> None:
-        driver: Any = (await self._connection.get_raw_connection()).driver_connection
-        await driver.add_listener(channel, lambda _connection, _pid, _channel, payload: hear(payload))
+        await self.connection.add_listener(channel, lambda _connection, _pid, _channel, payload: hear(str(payload)))
 
 
 class Database:
-    def __init__(self, url: str) -> None:
-        self.engine = create_async_engine(
-            "postgresql+asyncpg://",
-            async_creator=lambda: _connect(url),
-            pool_size=POOL_SIZE,
-            max_overflow=0,
-            pool_use_lifo=True,
-            hide_parameters=True,
-        )
-        self._autocommit = self.engine.execution_options(isolation_level="AUTOCOMMIT")
+    """SQLAlchemy compiles a statement once, and asyncpg runs it: an engine would cost more than most queries do."""
+
+    def __init__(self, pool: asyncpg.Pool[Row]) -> None:
+        self._pool = pool
 
     async def run(self, statement: TextClause, **values: object) -> Rows:
         """One statement, committed by itself in one round trip."""
-        async with _outages(), self._autocommit.connect() as connection:
+        async with self._connection() as connection:
             return await Transaction(connection).run(statement, **values)
 
     async def run_planned(self, statement: TextClause, **values: object) -> Rows:
@@ -75,58 +81,90 @@ class Database:
             await transaction.run(PLAN_AFRESH)
             return await transaction.run(statement, **values)
 
-    async def fetch(self, query: str, *values: object) -> Sequence[Sequence[Any]]:
-        """Straight through asyncpg, with its $1 parameters. For a short query SQLAlchemy's part would be the larger."""
-        async with _outages(), self.engine.connect() as connection:
-            driver: Any = (await connection.get_raw_connection()).driver_connection
-            try:
-                rows: Sequence[Sequence[Any]] = await driver.fetch(query, *values)
-            except DRIVER_ERRORS:
-                await connection.invalidate()  # the pool did not see it fail
-                raise
-        return rows
+    async def fetch(self, query: str, *values: object) -> Rows:
+        async with self._connection() as connection:
+            return await connection.fetch(query, *values)
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:
-        async with _outages(), self.engine.begin() as connection:
-            yield Transaction(connection)
+        async with self._connection() as connection:
+            await (begun := connection.transaction()).start()
+            try:
+                yield Transaction(connection)
+            except Exception:
+                await begun.rollback()
+                raise
+            await begun.commit()
 
     async def stream(self, statement: TextClause, **values: object) -> AsyncGenerator[Rows]:
         """A large result, a thousand rows at a time."""
-        async with _outages(), self.engine.connect() as connection:
-            async for rows in (await connection.stream(statement, values)).partitions(1000):
+        async with self.transaction() as transaction:
+            cursor = await transaction.connection.cursor(*_bound(statement, values))
+            while rows := await cursor.fetch(1000):
                 yield rows
 
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Transaction]:
         """A connection that is closed afterwards, and so may hold session locks and settings."""
-        async with _outages(), self._autocommit.connect() as connection:
+        async with self._connection() as connection:
             try:
                 yield Transaction(connection)
             finally:
-                await asyncio.shield(connection.invalidate())
+                with suppress(*DRIVER_ERRORS):
+                    await connection.close(timeout=2)
+
+    @asynccontextmanager
+    async def _connection(self) -> AsyncIterator[Connection]:
+        try:
+            connection = await self._pool.acquire(timeout=POOL_PATIENCE)
+        except DRIVER_ERRORS as error:
+            raise DatabaseDown(_reason(error)) from error
+        try:
+            yield connection
+        except DRIVER_ERRORS as error:
+            if isinstance(error, asyncpg.PostgresError) and not str(error.sqlstate).startswith(PASSING_FAULTS):
+                raise
+            _drop(connection)
+            raise DatabaseDown(_reason(error)) from error
+        except Exception:
+            raise
+        except BaseException:
+            _drop(connection)  # to wait for a server that may be silent would hold up whoever cancelled
+            raise
+        finally:
+            await self._pool.release(connection)
 
 
-async def _connect(url: str) -> asyncpg.Connection[Any]:
-    connection = await asyncpg.connect(url, timeout=10)  # it reads libpq's options too, such as sslmode
+def _drop(connection: Connection) -> None:
+    with suppress(asyncpg.InterfaceError):  # it is gone already
+        connection.terminate()
+
+
+def _reason(error: Exception) -> str:
+    return f"SQLSTATE {error.sqlstate}" if isinstance(error, asyncpg.PostgresError) else type(error).__name__
+
+
+def _bound(statement: TextClause, values: dict[str, object]) -> tuple[str, *tuple[object, ...]]:
+    query, names = _compiled(statement.text)
+    return query, *(values[name] for name in names)
+
+
+@lru_cache(1000)
+def _compiled(source: str) -> tuple[str, Sequence[str]]:
+    compiled = text(source).compile(dialect=dialect())  # type: ignore[no-untyped-call]
+    return compiled.string, compiled.positiontup or []
+
+
+async def _prepare(connection: asyncpg.Connection[Row]) -> None:
     # Every query is written for an index. Planning one can cost more than running it, and a plan made while a table
     # was small must still be good when it is large.
     await connection.execute("SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off")
-    return connection
+    for kind in ("json", "jsonb"):
+        await connection.set_type_codec(kind, schema="pg_catalog", encoder=str, decoder=json.loads)
 
 
-@asynccontextmanager
-async def _outages() -> AsyncIterator[None]:
-    try:
-        yield
-    except DRIVER_ERRORS as error:
-        cause = error.orig if isinstance(error, DBAPIError) else error
-        state = getattr(cause, "sqlstate", None)
-        lost = not isinstance(error, DBAPIError) or error.connection_invalidated
-        if lost or (state or "").startswith(PASSING_FAULTS):
-            reason = f"SQLSTATE {state}" if state else type(cause).__name__
-            raise DatabaseDown(f"The database is not available ({reason}).", "`hearth doctor` checks it.") from error
-        raise
+async def _keep_settings(_: asyncpg.Connection[Row]) -> None:
+    """By default the pool would undo them after each use."""
 
 
 @asynccontextmanager
@@ -143,11 +181,24 @@ async def database_url(settings: Settings) -> AsyncIterator[str]:
 @asynccontextmanager
 async def open_database(settings: Settings) -> AsyncIterator[Database]:
     """Running and migrated."""
-    async with AsyncExitStack() as stack:
-        database = Database(await stack.enter_async_context(database_url(settings)))
-        stack.push_async_callback(database.engine.dispose)
-        await migrate(database.engine)
-        yield database
+    async with database_url(settings) as url:  # asyncpg reads libpq's options in it too, such as sslmode
+        await migrate(url)
+        pool = await asyncpg.create_pool(
+            url,
+            min_size=0,
+            max_size=POOL_SIZE,
+            max_inactive_connection_lifetime=0,
+            init=_prepare,
+            reset=_keep_settings,
+            record_class=Row,
+            timeout=10,
+            max_cached_statement_lifetime=0,
+            max_cacheable_statement_size=0,
+        )
+        try:
+            yield Database(pool)
+        finally:
+            pool.terminate()
 
 
 async def _embedded(settings: Settings) -> EmbeddedPostgres:

@@ -60,4 +60,4 @@ async def ping(database: Queries, seconds: float) -> None:
         async with asyncio.timeout(seconds):
             await database.run(PING)
     except TimeoutError:
-        raise DatabaseDown("The database does not answer.", "`hearth doctor` checks it.") from None
+        raise DatabaseDown("it does not answer") from None

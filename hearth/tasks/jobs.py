@@ -1,16 +1,16 @@
 """What a task and a routine have in common: a channel, and a message that asked for them."""
 
 import re
-from typing import Any, Self
+from typing import Self
 
 from pydantic import BaseModel
-from sqlalchemy import Row
 
 from hearth.events import SELF_MENTION, Channel, Place
 from hearth.governance import policy
 from hearth.governance.policy import Scope
 from hearth.memory.recall import ENTRY_COLUMNS, Remembered, remembered_from
 from hearth.memory.text import one_line
+from hearth.storage.database import Row
 
 LONGEST_TITLE = 80
 
@@ -46,7 +46,7 @@ class Job(BaseModel):
     state: str
 
     @classmethod
-    def of(cls, row: Row[*tuple[Any, ...]]) -> Self:
+    def of(cls, row: Row) -> Self:
         return cls(**row.job, request=remembered_from(row))
 
     @property
