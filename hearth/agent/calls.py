@@ -2,14 +2,14 @@
 
 import asyncio
 import random
-from collections.abc import AsyncIterable, Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import cache
 from typing import Any, cast
 
 import structlog
-from pydantic_ai import Agent, AgentRunResult, PromptedOutput, RunContext, UsageLimits
+from pydantic_ai import Agent, AgentRunResult, PromptedOutput, UsageLimits
 from pydantic_ai import exceptions as errors
-from pydantic_ai.messages import AgentStreamEvent, PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta, UserContent
+from pydantic_ai.messages import UserContent
 from pydantic_ai.models import Model
 
 from hearth.agent.failures import ModelFailed
@@ -24,7 +24,6 @@ log = structlog.get_logger()
 TRIES = 3
 LONGEST_WAIT = 20  # seconds; if a provider asks for more, the person is told instead of kept waiting
 MOST_REQUESTS = 5  # in one run
-LONGEST_ANSWER = 400_000  # characters, for a server that ignores max_tokens
 
 
 class Calls:
@@ -45,27 +44,14 @@ class Calls:
         **options: Any,
     ) -> AgentRunResult[Output]:
         """`options` go to the agent's own `run`."""
-
-        async def follow(_: RunContext[Any], events: AsyncIterable[AgentStreamEvent]) -> None:
-            written = ""
-            async for event in events:
-                watch.heard()
-                if added := _text_in(event):
-                    written += added
-                    if len(written) > LONGEST_ANSWER:
-                        raise errors.UnexpectedModelBehavior("The answer does not end.")
-                    show(written)
-
         if (route := self._routes.get(await meter.channels_model())) is None:  # another might not be trusted here
             raise HearthError("This channel's model is no longer on offer.", "An admin can choose one in the console.")
         async with asyncio.timeout(None) as silence:
-            watch = Watch(silence, self._patience)
             return await agent.run(
                 prompt,
-                model=MeteredModel(*route, meter, watch),
+                model=MeteredModel(*route, meter, Watch(silence, self._patience), show),
                 model_settings={"max_tokens": max_tokens},
                 usage_limits=UsageLimits(request_limit=most_requests),
-                event_stream_handler=follow,
                 **options,
             )
 
@@ -131,10 +117,3 @@ def cut_short(result: AgentRunResult[Any], meter: Meter) -> list[str]:
     if "finish_reason" not in (result.response.provider_details or {}) and not result.response.usage.total_tokens:
         return ["_The model stopped without saying that it was done, so this may be cut off._"]
     return []
-
-
-def _text_in(event: AgentStreamEvent) -> str:
-    match event:
-        case PartStartEvent(part=TextPart(content=text)) | PartDeltaEvent(delta=TextPartDelta(content_delta=text)):
-            return text
-    return ""

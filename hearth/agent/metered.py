@@ -2,19 +2,23 @@
 
 import asyncio
 import json
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import asynccontextmanager
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import NoReturn
 
 import aiohttp
 import httpx2
-from pydantic_ai import BinaryContent, RunContext
-from pydantic_ai.exceptions import ModelAPIError, UserError
+from pydantic_ai import BinaryContent
+from pydantic_ai.exceptions import ModelAPIError, UnexpectedModelBehavior, UserError
 from pydantic_ai.messages import (
     ModelMessage,
     ModelRequest,
     ModelResponse,
+    ModelResponseStreamEvent,
+    PartDeltaEvent,
+    PartStartEvent,
     RetryPromptPart,
+    TextPart,
+    TextPartDelta,
     ToolCallPart,
     ToolReturnPart,
 )
@@ -29,6 +33,7 @@ from hearth.governance.meter import Meter
 
 FRAMING = 24  # tokens that a chat template may put around a part
 IMAGE_TOKENS = 40_000  # gpt-4o-mini, the dearest in tokens, takes 37,000 for the largest image that hearth sends
+LONGEST_ANSWER = 400_000  # characters, for a server that ignores max_tokens
 GATEWAY_TIMEOUTS = (504, 524)
 NEVER_CONNECTED = (aiohttp.ClientConnectorError, httpx2.ConnectError, httpx2.ConnectTimeout)
 
@@ -55,30 +60,30 @@ class Watch:
 
 
 class MeteredModel(WrapperModel):
-    def __init__(self, wrapped: Model, tariff: Tariff, meter: Meter, watch: Watch) -> None:
+    """It streams, and hands the agent a whole response. The agent's own streaming costs half as much again."""
+
+    def __init__(self, wrapped: Model, tariff: Tariff, meter: Meter, watch: Watch, show: Callable[[str], None]) -> None:
         super().__init__(wrapped)
-        self._tariff, self._meter, self._watch = tariff, meter, watch
+        self._tariff, self._meter, self._watch, self._show = tariff, meter, watch, show
 
-    async def request(self, *_: Any, **__: Any) -> ModelResponse:
-        raise UserError("Only streamed requests are metered.")
+    def request_stream(self, *_: object, **__: object) -> NoReturn:
+        raise UserError("Only whole requests are metered.")
 
-    @asynccontextmanager
-    async def request_stream(
+    async def request(
         self,
         messages: list[ModelMessage],
         model_settings: ModelSettings | None,
         model_request_parameters: ModelRequestParameters,
-        run_context: RunContext[Any] | None = None,
-    ) -> AsyncGenerator[StreamedResponse]:
+    ) -> ModelResponse:
         assert model_settings
         most_input = _most_tokens(messages, model_request_parameters)
         charge = await self._meter.reserve(self._tariff, most_input, model_settings["max_tokens"])
         settings, opened = model_settings | {"max_tokens": charge.most_output}, False
         self._watch.start()
         try:
-            async with super().request_stream(messages, settings, model_request_parameters, run_context) as stream:
+            async with self.wrapped.request_stream(messages, settings, model_request_parameters) as stream:
                 opened = True
-                yield stream
+                await self._follow(stream)
         except ModelAPIError as error:
             if not opened and _was_turned_away(error):
                 charge.used(0, 0)
@@ -93,6 +98,24 @@ class MeteredModel(WrapperModel):
                 estimated=not (usage.input_tokens and usage.output_tokens),
                 answerer=response.model_name or "",
             )
+        return response
+
+    async def _follow(self, stream: StreamedResponse) -> None:
+        written = ""
+        async for event in stream:
+            self._watch.heard()
+            if added := _text_in(event):
+                written += added
+                if len(written) > LONGEST_ANSWER:
+                    raise UnexpectedModelBehavior("The answer does not end.")
+                self._show(written)
+
+
+def _text_in(event: ModelResponseStreamEvent) -> str:
+    match event:
+        case PartStartEvent(part=TextPart(content=text)) | PartDeltaEvent(delta=TextPartDelta(content_delta=text)):
+            return text
+    return ""
 
 
 def _was_turned_away(error: ModelAPIError) -> bool:
