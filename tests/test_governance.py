@@ -47,9 +47,8 @@ async def test_the_statements_before_a_post_are_few(world, platform, channel, mo
     while answered < 5:  # other work may fall within one answer, but not within all
         await world.ask(channel)
         answered += 1
-    # Two for each copy of the mention; the claim, context, search and reservation; and six to commit.
-    # Policy's one query goes past SQLAlchemy, and is not counted.
-    assert 12 <= min(counts.values()) <= 14
+    # Two to store the mention; the claim, policy, context, search and reservation; and six to commit.
+    assert min(counts.values()) == 13
 
 
 def test_each_promise_in_the_docs_names_a_test_that_exists():

@@ -1,7 +1,8 @@
 """Commits each event, so that the adapter can acknowledge it."""
 
 import asyncio
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from datetime import timedelta
 
@@ -15,7 +16,7 @@ from hearth.chat.commands.remembering import renew_notes
 from hearth.chat.entries import entry_of, without_file
 from hearth.chat.history import History
 from hearth.chat.roster import Roster
-from hearth.concurrency import backoff
+from hearth.concurrency import KeyedLimit, backoff
 from hearth.events import (
     SELF_MENTION,
     Channel,
@@ -44,6 +45,7 @@ from hearth.tools import approvals
 log = structlog.get_logger()
 
 TRIES = 8  # about half a minute: enough for a database restart, which Discord would not redeliver across
+MENTIONS_KEPT = 100
 NOT_APPROVED = "I am not set up for this server, so I store nothing here and will not answer. Ask whoever runs me."
 
 DECLINE = text("INSERT INTO declined_workspaces VALUES (:platform, :id) ON CONFLICT DO NOTHING RETURNING 1")
@@ -86,6 +88,8 @@ class Intake:
         self._wake = wake
         self._stirred = stirred
         self._stale_after = stale_after
+        self._one_copy = KeyedLimit()
+        self._mentions_stored: deque[Hashable] = deque(maxlen=MENTIONS_KEPT)
 
     async def receive(self, event: Event) -> None:
         for failures in range(1, TRIES + 1):
@@ -107,7 +111,7 @@ class Intake:
                 if event.addressed:
                     await self._decline(event)
             case Message():
-                await self._save(event)
+                await (self._save_once(event) if event.addressed else self._save(event))
             case MessagesDeleted() | PlaceDeleted() | FileDeleted():
                 await (self._delete_file(event) if isinstance(event, FileDeleted) else self._delete(event))
             case Reacted():
@@ -124,6 +128,14 @@ class Intake:
             case Connected():
                 log.info("platform.connected", platform=event.platform)
                 self._history.mind_the_gap()
+
+    async def _save_once(self, mention: Message) -> None:
+        """Slack sends each twice. To store the second would change nothing, and hold up the answer."""
+        key = mention.channel, mention.id, mention.edited_at
+        async with self._one_copy(key):
+            if key not in self._mentions_stored:
+                await self._save(mention)
+                self._mentions_stored.append(key)
 
     async def _save(self, message: Message) -> None:
         scope = await self._directory.observe(message.channel)

@@ -18,7 +18,7 @@ from sqlalchemy import text
 from hearth.errors import HearthError
 from hearth.governance.audit import SIGNED, Audit, Key
 from hearth.settings import read_text
-from hearth.storage.database import Database, DatabaseDown, Queries
+from hearth.storage.database import Database, DatabaseDown, Queries, Row
 from hearth.storage.private_files import write_whole
 
 log = structlog.get_logger()
@@ -148,7 +148,7 @@ class _Walk:
         self.heads: dict[str, tuple[int, int | None, bytes]] = {}  # each chain's length, last row and last link
         self.rows = 0
 
-    def step(self, row: Any) -> str | None:
+    def step(self, row: Row) -> str | None:
         row_id, key_id, position, link, signature, at, *fields = row
         if (key := self._keys.get(key_id)) is None:
             return f"Row {row_id} is signed with another key ({key_id}). If that key is yours, give it with --key."

@@ -31,7 +31,7 @@ WHOSE = {
     "dream": "consolidation's",
 }
 
-MODEL = "SELECT model FROM channels WHERE id = $1"
+MODEL = text("SELECT model FROM channels WHERE id = :channel")
 RESERVE = text("""
     SELECT * FROM reserve(:id, :accounts, :today, :daily_tokens, :share, :asker, :purpose, :model, :owner,
                           :input, :output, :least_output, :input_price, :output_price)
@@ -129,7 +129,7 @@ class Meter:
     async def channels_model(self) -> str | None:
         """If the channel has one of its own. It is the same for the whole piece of work."""
         if self.models is None:
-            self.models = [row[0] for row in await self._till.database.fetch(MODEL, self._scope.channel_id)]
+            self.models = [row[0] for row in await self._till.database.run(MODEL, channel=self._scope.channel_id)]
         return next(iter(self.models), None)
 
     @property

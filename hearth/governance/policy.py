@@ -5,6 +5,8 @@ from dataclasses import InitVar, dataclass
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
+from sqlalchemy import text
+
 from hearth.errors import HearthError
 from hearth.governance import tuples
 from hearth.governance.audit import is_operator
@@ -19,20 +21,20 @@ if TYPE_CHECKING:
 
 READERS = ("reader", "reader_while_public")
 # All that a check could depend on, in one round trip: what is said of the askers, on each object that links lead to.
-RELEVANT = """
+RELEVANT = text("""
     WITH RECURSIVE links (subject, relation, object) AS (
-        SELECT unnest(CAST($1 AS text[])), CAST(NULL AS text), CAST(NULL AS text)
+        SELECT unnest(CAST(:objects AS text[])), CAST(NULL AS text), CAST(NULL AS text)
         UNION
         SELECT t.* FROM links, LATERAL (
             SELECT subject, relation, object FROM tuples
-            WHERE object = split_part(links.subject, '#', 1) AND relation = ANY($2) OFFSET 0) t
+            WHERE object = split_part(links.subject, '#', 1) AND relation = ANY(:links) OFFSET 0) t
     )
     SELECT * FROM links WHERE object IS NOT NULL
     UNION ALL
     SELECT t.* FROM links, LATERAL (
         SELECT subject, relation, object FROM tuples
-        WHERE object = split_part(links.subject, '#', 1) AND subject = ANY($3) OFFSET 0) t
-"""
+        WHERE object = split_part(links.subject, '#', 1) AND subject = ANY(:subjects) OFFSET 0) t
+""")
 _POLICY_ONLY = object()
 
 
@@ -110,7 +112,7 @@ class Policy:
             return []
         subjects = {name for one in questions for name in (one.subject, f"{one.subject.partition(':')[0]}:*")}
         objects = {one.object for one in questions} | {one.subject for one in given if one.relation in self._links}
-        rows = await self.database.fetch(RELEVANT, list(objects), self._links, list(subjects))
+        rows = await self.database.run(RELEVANT, objects=list(objects), links=self._links, subjects=list(subjects))
         evaluator = Evaluator(self.model, [*given, *(Fact(*row) for row in rows)])
         verdicts = [evaluator.check(question) for question in questions]
         if self._server is None:

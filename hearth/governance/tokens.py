@@ -20,12 +20,12 @@ ADD = text(f"""
     INSERT INTO tokens (digest, name, maker, workspace_id, may_write, per_minute, expires_at)
     VALUES (:digest, :name, :maker, :workspace, :may_write, :per_minute, now() + :lasts) RETURNING {COLUMNS}
 """)
-FIND = f"""
+FIND = text(f"""
     WITH used AS (
         UPDATE tokens SET used_at = now()
-        WHERE digest = $1 AND expires_at > now() AND coalesce(used_at < now() - interval '1 minute', true)
-    ) SELECT {COLUMNS} FROM tokens WHERE digest = $1 AND expires_at > now()
-"""
+        WHERE digest = :digest AND expires_at > now() AND coalesce(used_at < now() - interval '1 minute', true)
+    ) SELECT {COLUMNS} FROM tokens WHERE digest = :digest AND expires_at > now()
+""")
 LISTED = text(f"""
     SELECT {COLUMNS} FROM tokens WHERE maker = coalesce(:maker, maker)
       AND (CAST(:workspace AS bigint) IS NULL OR workspace_id = :workspace) ORDER BY id DESC
@@ -64,7 +64,7 @@ async def add(transaction: Queries, memories: Iterable[str], lasts: timedelta, *
 
 
 async def find(database: Database, secret: str) -> Token | None:
-    return next((Token(*row) for row in await database.fetch(FIND, digest_of(secret))), None)
+    return next((Token(*row) for row in await database.run(FIND, digest=digest_of(secret))), None)
 
 
 async def listed(queries: Queries, *, maker: str | None, workspace: int | None) -> list[Token]:

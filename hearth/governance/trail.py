@@ -11,7 +11,7 @@ from sqlalchemy import text
 from hearth.errors import HearthError
 from hearth.events import Place
 from hearth.governance.audit import SIGNED
-from hearth.storage.database import Database, Queries
+from hearth.storage.database import Database, Queries, Row
 
 Line = dict[str, Any]
 BATCH = 1000
@@ -109,7 +109,7 @@ async def _where(queries: Queries, wanted: Filter, **more: object) -> tuple[str,
     return " AND ".join(CONDITIONS[name] for name in values) or "true", values
 
 
-def _line(row: Any) -> Line:
+def _line(row: Row) -> Line:
     row_id, at, *fields, detail = row
     line = dict(zip(COLUMNS, [row_id, at.isoformat(), *fields, None, None, None], strict=True))
     try:

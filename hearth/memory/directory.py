@@ -69,13 +69,13 @@ LIVELIEST_FIRST = text(f"""
     ORDER BY (SELECT max(sent_at) FROM entries WHERE channel_id = c.id) DESC NULLS LAST
 """)
 NAMES = text("SELECT external_id, name FROM people WHERE external_id = ANY(:ids) AND name IS NOT NULL")
-ARCHIVED = "SELECT FROM channels WHERE id = $1 AND archived"
-EVERY = f"{CHANNELS} ORDER BY c.id"
-NAMED = f"""
-    {CHANNELS} WHERE c.external_id = $1 OR lower(c.name) = lower(ltrim($1, '#'))
-        OR (c.platform = split_part($1, ':', 1) AND c.external_id = substr($1, strpos($1, ':') + 1))
+ARCHIVED = text("SELECT FROM channels WHERE id = :channel AND archived")
+EVERY = text(f"{CHANNELS} ORDER BY c.id")
+NAMED = text(f"""
+    {CHANNELS} WHERE c.external_id = :name OR lower(c.name) = lower(ltrim(:name, '#'))
+        OR (c.platform = split_part(:name, ':', 1) AND c.external_id = substr(:name, strpos(:name, ':') + 1))
     ORDER BY c.id
-"""
+""")
 
 
 def channel_from(row: Row) -> Channel:
@@ -163,7 +163,7 @@ class Directory:
 
     async def for_operator(self, name: str | None = None) -> list[tuple[Channel, Scope]]:
         """The channels with this id or name, or all. Whoever runs hearth's commands has the database anyway."""
-        rows = await (self._database.fetch(EVERY) if name is None else self._database.fetch(NAMED, storable(name)))
+        rows = await (self._database.run(EVERY) if name is None else self._database.run(NAMED, name=storable(name)))
         return [_with_scope(row) for row in rows]
 
     async def one_for_operator(self, name: str) -> tuple[Channel, Scope]:
@@ -173,7 +173,7 @@ class Directory:
         return only_one(name, found)
 
     async def is_archived(self, scope: Scope) -> bool:
-        return bool(await self._database.fetch(ARCHIVED, scope.channel_id))
+        return bool(await self._database.run(ARCHIVED, channel=scope.channel_id))
 
     async def names_of(self, person_ids: Iterable[str]) -> dict[str, str]:
         return {row.external_id: row.name for row in await self._database.run(NAMES, ids=list(person_ids))}
