@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 import structlog
@@ -102,7 +103,11 @@ async def open_parts(settings: Settings, network: Network | None = None) -> Asyn
     async with AsyncExitStack() as stack:
         stack.enter_context(traced(settings))
         constitution = load_constitution(settings)
+        # Pydantic AI takes a second to import, in which Postgres can start.
+        importing = settings.model and asyncio.create_task(asyncio.to_thread(import_module, "hearth.agent.gateway"))
         database = await stack.enter_async_context(open_database(settings))
+        if importing:
+            await importing
         governance = await stack.enter_async_context(open_governance(database, settings))
         embedder, converter = embedder_for(settings, governance.budgets), Converter(settings)
         stack.push_async_callback(converter.close)
@@ -112,7 +117,7 @@ async def open_parts(settings: Settings, network: Network | None = None) -> Asyn
         answerer: Answerer = Quoter(search)
         calls, writer, task_agent, judge = None, None, None, None
         if settings.model:
-            from hearth.agent.assistant import Assistant  # Pydantic AI takes a second to import
+            from hearth.agent.assistant import Assistant
             from hearth.agent.gateway import open_calls
             from hearth.agent.judge import Judge
             from hearth.agent.working import TaskAgent

@@ -119,7 +119,10 @@ async def _run(
 ) -> None:
     for finding in misspelt_settings():
         print(f"hearth: {finding.detail} {finding.fix}", file=sys.stderr)
+    gc.disable()  # starting makes a million objects, and hardly any garbage
+    compiling = asyncio.create_task(asyncio.to_thread(secret_scanner))
     async with open_hearth(settings, adapters, with_console=bool(listener)) as hearth:
+        await compiling
         if prepare:
             await prepare(hearth.parts.governance)
         await _warm_up(hearth)
@@ -141,7 +144,6 @@ async def _warm_up(hearth: Hearth) -> None:
         await hearth.parts.embedder.load()
     except HearthError as error:
         print(f"hearth: {error}", file=sys.stderr)
-    secret_scanner()
     ranker.shipped()
-    # Imports leave a million objects that every full collection would walk, in the middle of someone's answer.
-    gc.freeze()
+    gc.freeze()  # or every full collection would walk what the imports left, in the middle of someone's answer
+    gc.enable()
