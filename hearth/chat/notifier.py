@@ -15,6 +15,7 @@ from hearth.governance import notices, tuples
 from hearth.governance.audit import HEARTH
 from hearth.governance.bundle import Governance
 from hearth.memory.directory import Directory, channel_from
+from hearth.storage.database import Row
 from hearth.tools import approvals
 
 log = structlog.get_logger()
@@ -72,7 +73,7 @@ class Notifier:
                         transaction, action, place, HEARTH, None, tool=over.tool, approval=over.code
                     )
 
-    async def _try(self, notice: Any) -> None:
+    async def _try(self, notice: Row) -> None:
         [channel] = (await self._directory.by_key([notice.channel_id])).values()
         posted_id = None
         try:
@@ -84,7 +85,7 @@ class Notifier:
                 return
         await self._database.run(DONE, key=notice.key, posted_id=posted_id)
 
-    async def _send(self, place: Place, notice: Any) -> str | None:
+    async def _send(self, place: Place, notice: Row) -> str | None:
         """Return the id of a new message, so that it is not taken for an answer whose response was lost."""
         [said, *_] = render([notice.body], self._adapter.dialect, lambda _: None)
         key = hashlib.sha256(notice.key.encode()).hexdigest()[:24]
@@ -102,7 +103,7 @@ class Notifier:
                 return (await self._adapter.post(place, UNSENT if notice.is_secret else said, key)).id
         return None
 
-    async def _pass_to_admins(self, place: Place, notice: Any) -> None:
+    async def _pass_to_admins(self, place: Place, notice: Row) -> None:
         workspace = (await self._directory.scope(place.channel)).workspace
         admins = await tuples.on(self._database, workspace, "owner", "admin")
         if not admins and not notice.is_last_try:

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import asyncpg
 from asyncpg.pool import PoolConnectionProxy
 from sqlalchemy import TextClause, text
-from sqlalchemy.dialects.postgresql.asyncpg import dialect
+from sqlalchemy.engine.default import DefaultDialect
 
 from hearth.errors import HearthError, Unavailable
 from hearth.settings import Settings
@@ -151,7 +151,7 @@ def _bound(statement: TextClause, values: dict[str, object]) -> tuple[str, *tupl
 
 @lru_cache(1000)
 def _compiled(source: str) -> tuple[str, Sequence[str]]:
-    compiled = text(source).compile(dialect=dialect())  # type: ignore[no-untyped-call]
+    compiled = text(source).compile(dialect=DefaultDialect(paramstyle="numeric_dollar"))
     return compiled.string, compiled.positiontup or []
 
 
