@@ -1,18 +1,39 @@
 """Seeded talk on the fake Slack, served by two servers and two workers, while everything fails in turn.
 
-python -m benchmarks.chaos [--events 10000] [--seed 1]
+python -m benchmarks.chaos [--events 10000] [--seed 1] [--soak]
+
+With --soak the talk is slower and nothing is killed. Each minute it prints what the four processes hold.
 """
 
 import argparse
 import asyncio
+import itertools
 import json
 import tempfile
 from pathlib import Path
 
+import psutil
+
+from hearth.concurrency import cancel
 from tests.chaos import Chaos
 from tests.fakes.model import FakeModel
 from tests.fakes.slack import FakeSlack
 from tests.harness import Commands
+
+SOAK = {"a_second": 5.5, "kinds": ()}  # 10,000 events take half an hour
+
+
+async def keep_measuring(chaos):
+    for minute in itertools.count(1):
+        await asyncio.sleep(60)
+        processes = [psutil.Process(one.pid) for one in chaos.processes.values()]
+        held = {
+            "mb": [one.memory_full_info().uss // 2**20 for one in processes],
+            "handles": [one.num_fds() for one in processes],
+            "threads": [one.num_threads() for one in processes],
+            "connections": await chaos.world.value("SELECT count(*) FROM pg_stat_activity WHERE datname IS NOT NULL"),
+        }
+        print(json.dumps({"minute": minute, **held}), flush=True)
 
 
 async def main():
@@ -20,13 +41,17 @@ async def main():
     parser.add_argument("--events", type=int, default=10_000)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--keep", type=Path, help="a folder in which to leave the home and the log")
+    parser.add_argument("--soak", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         commands = Commands(options.keep or Path(folder))
         async with FakeSlack() as platform, FakeModel() as model:
+            chaos = Chaos(platform, model, commands, options.seed)
+            measuring = [asyncio.create_task(keep_measuring(chaos))] if options.soak else []
             try:
-                report = await Chaos(platform, model, commands, options.seed).run(options.events)
+                report = await chaos.run(options.events, **(SOAK if options.soak else {}))
             finally:
+                await cancel(measuring)
                 await commands.stop()
     print(json.dumps({"seed": options.seed, **report}))
     raise SystemExit(bool(report["wrong"]))

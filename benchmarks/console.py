@@ -38,15 +38,15 @@ FILL = [
     "UPDATE workspaces SET platform = 'bench', external_id = 'team'",
     "UPDATE channels SET platform = 'bench', imported = false",
     """INSERT INTO audit (at, action, platform, workspace, channel, actor, message, verdict, detail, key_id, signature)
-       SELECT now() - (1000000 - n) * interval '2 s', action, 'bench', 'team',
-           CASE WHEN n % 10 = 0 THEN 'large' ELSE 'room' || (random() * 997)::int END,
+       SELECT now() - (:messages - n) * interval '2 s', action, 'bench', 'team',
+           CASE WHEN n % 10 = 0 THEN 'large' ELSE 'room' || (random() * (:messages / 1000 - 3))::int END,
            CASE action WHEN 'ambient.decide' THEN 'hearth' ELSE 'person' || (random() * 39)::int END, n::text,
            CASE action WHEN 'refusal' THEN 'denied' ELSE 'allowed' END,
            jsonb_build_object('outcome', 'answered', 'model', 'm', 'calls', 1, 'tokens', 900, 'cost', 0.003,
                'seconds', random(), 'stage', 'gate', 'reason', 'not an opener', 'cited', ARRAY[n::text],
                'shown', ARRAY(SELECT generate_series(n, n + 20)::text), 'check', 'can_ask',
                'path', ARRAY['channel:1 is home of memory:1'])::text, 'made up', sha256(n::text::bytea)
-       FROM generate_series(1, 1000000) n, LATERAL (SELECT random() + 0 * n AS r) chance, LATERAL (
+       FROM generate_series(1, :messages) n, LATERAL (SELECT random() + 0 * n AS r) chance, LATERAL (
            SELECT CASE WHEN r < .5 THEN 'reply' WHEN r < .95 THEN 'ambient.decide' WHEN r < .99 THEN 'tool.call'
                        WHEN r < .9999 THEN 'refusal' ELSE 'budget.set' END AS action) kind""",
     """INSERT INTO usage SELECT dimension, current_date - ago, 1, name, 9, 9000 * random(), random()
@@ -106,7 +106,7 @@ class Bench(OwnPlatform):
 
 
 @asynccontextmanager
-async def large_install(home):
+async def large_install(home, messages=1_000_000, adapter=None, **changes):
     """Yields hearth, not running, with talk to make queries from."""
     async with scratch_database(home) as (settings, database):
         await (embedder := embedder_for(settings)).load()
@@ -114,12 +114,15 @@ async def large_install(home):
         if not await database.run(text("SELECT 1 FROM usage LIMIT 1")):
             await Importer(database, settings).run(talk.write(file, ["small"] * 1000))
             await wait_until_embedded(database, embedder)
-            rooms = ("large" if n % 10 == 0 else f"room{talk.chance.randrange(998)}" for n in range(999_000))
+            rooms = (
+                "large" if n % 10 == 0 else f"room{talk.chance.randrange(messages // 1000 - 2)}"
+                for n in range(messages - 1000)
+            )
             await Importer(database, settings).run(talk.write(file, rooms))
             for statement in [MAKE_UP_VECTORS, *map(text, FILL)]:
-                await database.run(statement)
-        settings, listener = listening(settings.model_copy(update={"port": 0}))
-        async with open_hearth(settings, [Bench()]) as hearth:
+                await database.run(statement, messages=messages)
+        settings, listener = listening(settings.model_copy(update={"port": 0, **changes}))
+        async with open_hearth(settings, [adapter or Bench()]) as hearth:
             await hearth.parts.embedder.load()
             serving = asyncio.create_task(server.serve(listener, hearth.site()))
             yield hearth, talk

@@ -13,7 +13,6 @@ import asyncpg
 from tests.fakes.model import Fail
 from tests.harness import World, kill, until
 
-A_SECOND = 80  # events
 CAP = 20_000  # tokens a day, in the last channel
 DEATHS = ("server 0", "server 1", "worker 0", "worker 1", "database")
 FAULTS = (*DEATHS, "dropped socket", "silent socket")
@@ -31,7 +30,7 @@ class Chaos:
         model.usage = {"prompt_tokens": 900, "completion_tokens": 100, "total_tokens": 1000}
         commands.env |= platform.env | model.env | {"HEARTH_PORT": "0"}
 
-    async def run(self, events):
+    async def run(self, events, a_second=80, kinds=FAULTS):
         self.channels = [await self.platform.channel() for _ in range(20)]
         for name in DEATHS[:4]:
             await self._start(name)
@@ -40,13 +39,13 @@ class Chaos:
             await self.world.caught_up(channel)
         await self.commands.ok("budget", "set", "--channel", self.channels[-1], "--daily-tokens", str(CAP))
         began, rounds = time.monotonic(), max(1, events // 3000)
-        faults = [fault for _ in range(rounds) for fault in self.faults.sample(FAULTS, len(FAULTS))]
+        faults = [fault for _ in range(rounds) for fault in self.faults.sample(kinds, len(kinds))]
         due = {events * (number + 1) // (len(faults) + 1): fault for number, fault in enumerate(faults)}
         for number in range(events):
             if number in due:
                 await self._break(due[number])
             await self._act(number)
-            await asyncio.sleep(1 / A_SECOND)
+            await asyncio.sleep(1 / a_second)
         self.platform.faults.clear()
         with suppress(AssertionError):
             await until(self._is_settled, 180)
