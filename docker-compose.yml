@@ -58,6 +58,8 @@ services:
     <<: *service
     image: temporalio/temporal:1.7.3
     command: [server, start-dev, --headless, --ip, 0.0.0.0, --db-filename, /home/temporal/temporal.db]
+    environment:
+      TEMPORAL_VERSION_CHECK_DISABLED: "1"  # or it calls its makers
     volumes: ["temporal:/home/temporal"]
     networks: [storage]
     healthcheck: {test: [CMD, temporal, operator, cluster, health], interval: 5s, retries: 20}

@@ -12,11 +12,12 @@ from hearth.storage.private_files import write_whole
 from hearth.storage.supervised import Supervised
 
 LOOPBACK = "127.0.0.1"
-# What a power cut takes from its file is rebuilt from Postgres, so it need not wait for the disk.
+# What a power cut takes from its file is rebuilt from Postgres, so it need not wait for the disk. The last option
+# keeps it from calling its makers.
 OPTIONS = f"""
     server start-dev --headless --ip {LOOPBACK} --db-filename temporal-{programs.TEMPORAL}.db --log-level error
     --sqlite-pragma journal_mode=wal --sqlite-pragma synchronous=normal --disable-config-file --disable-config-env
-    --env-file none.yaml
+    --env-file none.yaml --dynamic-config-value frontend.enableServerVersionCheck=false
 """
 # The shell becomes the server, so no crash can leave one running whose pid is not on record.
 NOTING_ITS_PID = ["/bin/sh", "-c", 'echo $$ > pid && exec "$0" "$@"']
