@@ -7,17 +7,30 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock, table
 from markdown_it.token import Token
 
 from hearth.agent.citations import CITATION, labels_in
 from hearth.chat.dialect import ZERO_WIDTH_SPACE, Dialect
 
+MOST_CELLS = 20_000  # in all of a document's tables
+
+
+def _bounded_table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """Short rows are filled up, so a few lines can stand for very many cells. Rows past the limit are read as text."""
+    cells, known = state.env.get("cells", 0), len(state.tokens)
+    columns = state.src[state.bMarks[start] : state.eMarks[start]].strip()[1:-1].count("|") + 1
+    found = table(state, start, min(end, start + 1 + (MOST_CELLS - cells) // columns), silent)
+    state.env["cells"] = cells + sum(token.type == "inline" for token in state.tokens[known:])
+    return found
+
+
 # Reference definitions are off because a citation at the start of a line would look like one.
 PARSER = MarkdownIt("js-default", {"html": False, "maxNesting": 40, "linkify": True}).disable("reference")
+PARSER.block.ruler.at("table", _bounded_table, {"alt": ["paragraph"]})
+# Addresses are recognised only so that `_` and `*` in them stay as they are.
 assert PARSER.linkify
-PARSER.linkify.set(
-    {"fuzzy_link": False, "fuzzy_email": False}
-)  # only so that `_` and `*` in an address stay as they are
+PARSER.linkify.set({"fuzzy_link": False, "fuzzy_email": False})
 URL = re.compile(r"https?://(?:\([^\s<>`()]*\)|[^\s<>`(])*(?:\([^\s<>`()]*\)|[^\s<>`.,;:!?'\"()\]*~])")
 CROWD = re.compile(r"@(?=(?:everyone|here|channel|group)\b)", re.IGNORECASE)
 # Control characters, lone surrogates and overrides of text direction.
@@ -41,18 +54,18 @@ def escape(text: str) -> str:
 def render(documents: Iterable[str], dialect: Dialect, cite: Cite) -> list[str]:
     """The messages that show these documents in turn. Each is parsed alone, so one's open fence cannot eat the next."""
     writer = _Writer(dialect, cite)
-    messages: list[str] = []
+    messages: list[list[str]] = []
     room = 0
     for document in documents:
         for gap, piece in writer.pieces(PARSER.parse(UNPRINTABLE.sub("", document))):
             needed = len(gap) + size(piece)
             if needed <= room:
-                messages[-1] += gap + piece
+                messages[-1] += [gap, piece]
                 room -= needed
             else:
-                messages.append(piece)
+                messages.append([piece])
                 room = dialect.limit - size(piece)
-    return messages
+    return ["".join(message) for message in messages]
 
 
 class _Writer:
@@ -95,37 +108,42 @@ class _Writer:
                 gap = "\n\n"
 
     def _lines(self, atoms: list[str], margin: str) -> Iterator[str]:
-        line, room = "", self._dialect.limit - len(margin)
+        line: list[str] = []
+        used, room = 0, self._dialect.limit - len(margin)
         for atom in [*atoms, "\n"]:
-            if atom == "\n" or size(line + atom) > room:
-                if line.strip():
-                    yield margin + line.strip()
-                line = ""
-            line += atom.strip("\n")
+            needed = size(atom)
+            if atom == "\n" or used + needed > room:
+                if words := "".join(line).strip():
+                    yield margin + words
+                line, used = [], 0
+            if atom != "\n":
+                line.append(atom.strip("\n"))
+                used += needed
 
     def _inline(self, tokens: list[Token], *, heading: bool = False) -> list[str]:
-        spans: list[list[str]] = [[]]
-        targets: list[str] = []
+        atoms: list[str] = []
+        opened: list[tuple[int, str]] = []  # where each open span starts, and its address if it is a link
         for token in tokens:
             kind, _, edge = token.type.partition("_")
             if token.type == "text":
-                spans[-1] += self._text(token.content)
+                atoms += self._text(token.content)
             elif token.type == "code_inline":
-                spans[-1] += self._inline_code(token.content)
+                atoms += self._inline_code(token.content)
             elif kind in ("softbreak", "hardbreak"):
-                spans[-1].append("\n")
+                atoms.append("\n")
             elif kind == "image":
-                spans[-1] += self._link(self._text(token.content), str(token.attrs["src"]))
+                atoms += self._link(self._text(token.content), str(token.attrs["src"]))
             elif token.markup in ("autolink", "linkify"):
                 continue  # its text is its address
             elif edge == "open":
-                spans.append([])
-                targets.append(str(token.attrs.get("href", "")))
+                opened.append((len(atoms), str(token.attrs.get("href", ""))))
             elif edge == "close":
-                inner, target = spans.pop(), targets.pop()
-                plain = heading or len(spans) > DEEPEST_STYLE
-                spans[-1] += self._link(inner, target) if kind == "link" else self._styled(inner, "" if plain else kind)
-        return self._styled(spans[0], "strong") if heading else spans[0]
+                start, target = opened.pop()
+                if kind == "link":
+                    atoms[start:] = self._link(atoms[start:], target)
+                elif not heading and len(opened) < DEEPEST_STYLE:
+                    atoms[start:] = self._styled(atoms[start:], kind)
+        return self._styled(atoms, "strong") if heading else atoms
 
     def _styled(self, atoms: list[str], style: str) -> list[str]:
         if style in STYLES and "\n" not in atoms and 0 < size(inner := "".join(atoms).strip()) <= self._longest_atom:
@@ -207,5 +225,5 @@ class _Writer:
                 rows[-1].append(CITATION.sub("", cell))
         widths = [min(40, max(map(len, column))) for column in zip(*rows, strict=True)]
         rows.insert(1, ["-" * width for width in widths])
-        table = "\n".join("  ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in rows)
-        return [*self._fenced(table), *self._lines(self._text("".join(dict.fromkeys(citations))), "")]
+        columns = "\n".join("  ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in rows)
+        return [*self._fenced(columns), *self._lines(self._text("".join(dict.fromkeys(citations))), "")]
