@@ -8,12 +8,13 @@ from typing import Annotated, Literal, Self
 
 import regex
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, field_validator, model_validator
 
 from hearth.errors import HearthError
 from hearth.settings import Settings, read_text
 
 PATIENCE = 0.25  # seconds; a pattern that takes longer counts as tripped
+LONGEST_FILE, MOST_TRIGGERS = 500_000, 10_000  # characters; phrases and patterns in all
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}"
 
@@ -32,7 +33,7 @@ class Principle(BaseModel):
         try:
             if not self.triggers:
                 raise ValueError("it needs phrases or patterns")
-        except regex.error as error:
+        except (regex.error, KeyError, OverflowError, RecursionError) as error:  # the first is not all that it raises
             raise ValueError(f"a pattern is not valid ({error})") from None
         return self
 
@@ -45,6 +46,16 @@ class Constitution(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     principles: list[Principle] = Field(max_length=1000)
+
+    @field_validator("principles", mode="before")
+    @classmethod
+    def _are_few_enough(cls, given: object) -> object:
+        """Before any is compiled: with aliases, a short file can stand for millions."""
+        principles = [one for one in given if isinstance(one, dict)] if isinstance(given, list) else []
+        lists = (one.get(key) for one in principles for key in ("phrases", "patterns"))
+        if sum(len(one) for one in lists if isinstance(one, list | set)) > MOST_TRIGGERS:
+            raise ValueError(f"there are more than {MOST_TRIGGERS:,} phrases and patterns")
+        return given
 
     def tripped_by(self, texts: Iterable[str]) -> list[Principle]:
         forms = {_plain(text) for text in texts}
@@ -65,12 +76,18 @@ def load_constitution(settings: Settings) -> Constitution:
     path, own = settings.constitution, settings.home / "constitution.yaml"
     path = path or (own if own.exists() else None)
     fix = "config/hearth_config/constitution.yaml in hearth's repository is an example."
+    source = read_text(path) if path else files("hearth_config").joinpath("constitution.yaml").read_text()
+    if len(source) > LONGEST_FILE:
+        raise HearthError(f"{path} has more than {LONGEST_FILE:,} characters.", fix)
     try:
-        source = read_text(path) if path else files("hearth_config").joinpath("constitution.yaml").read_text()
-        return Constitution.model_validate(yaml.safe_load(source))
-    except yaml.YAMLError as error:
+        document = yaml.safe_load(source)
+    except RecursionError:
+        raise HearthError(f"{path} is nested too deeply.", fix) from None
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:  # the others for such as 2027-13-01
         mark = getattr(error, "problem_mark", None)
         raise HearthError(f"{path} is not valid YAML{f' at line {mark.line + 1}' if mark else ''}.", fix) from None
+    try:
+        return Constitution.model_validate(document)
     except ValidationError as error:
         [fault, *_] = error.errors()
         where = " ".join(str(part + 1) if isinstance(part, int) else part for part in fault["loc"]) or "the top"
@@ -80,7 +97,8 @@ def load_constitution(settings: Settings) -> Constitution:
 
 
 def _whole_words(phrase: str) -> str:
-    phrase = _plain(phrase)
+    if not (phrase := _plain(phrase)):
+        raise ValueError("a phrase has only invisible characters")
     first, last = (r"\b" * bool(regex.match(rf"[^\W{_UNSPACED}]", phrase[end])) for end in (0, -1))
     return first + regex.escape(phrase) + last
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import islice, product
+from itertools import chain, islice, product
 from typing import NamedTuple
 
 from hearth.governance.fga.language import Combined, Direct, Implied, Inherited, Model, Rule, leaves
@@ -34,7 +34,7 @@ class Verdict(NamedTuple):
     def missing(self) -> list[str]:
         """The shortest ways, in words. Being present is only another way to be a member."""
         ways = [way for way in self.wants if not any(getattr(want, "relation", "") == "present" for want in way)]
-        ways = list(dict.fromkeys(tuple(dict.fromkeys(way)) for way in ways or self.wants))
+        ways = list(dict.fromkeys(map(_once_each, ways or self.wants)))
         shortest = [way for way in ways if not any(set(other) < set(way) for other in ways)]
         return [" and ".join(map(str, way)) for way in sorted(shortest, key=len)]
 
@@ -99,9 +99,9 @@ class Evaluator:
             case Combined("and", parts):
                 verdicts = [self._apply(part, question) for part in parts]
                 if all(verdicts):
-                    return Verdict(question, True, tuple(dict.fromkeys(f for one in verdicts for f in one.path)))
+                    return Verdict(question, True, _once_each(*(one.path for one in verdicts)))
                 together = islice(product(*(one.wants for one in verdicts if not one)), MOST_WAYS)
-                return Verdict(question, False, wants=tuple(sum(way, ()) for way in together))
+                return Verdict(question, False, wants=tuple(_once_each(*way) for way in together))
             case Combined(_, parts):
                 base = self._apply(parts[0], question)
                 if bar := self._apply(parts[1], question):
@@ -131,5 +131,10 @@ def _any(question: Fact, ways: Iterable[Verdict]) -> Verdict:
     for verdict in ways:
         if verdict:
             return Verdict(question, True, verdict.path)
-        wants += verdict.wants
-    return Verdict(question, False, wants=wants[:MOST_WAYS])
+        wants = (wants + verdict.wants)[:MOST_WAYS]
+    return Verdict(question, False, wants=wants)
+
+
+def _once_each[Item](*groups: Iterable[Item]) -> tuple[Item, ...]:
+    """Relations that rest on the same one would otherwise double what it takes at every step."""
+    return tuple(dict.fromkeys(chain(*groups)))

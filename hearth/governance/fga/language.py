@@ -10,7 +10,10 @@ from typing import Any
 from hearth.errors import HearthError
 
 _NAME = r"[A-Za-z_][\w-]*"
+_WORD = re.compile(r"\[[^\[\]]*\]|[\w-]+|\S")
 _KEYWORDS = {"or", "and", "but", "not", "from", "with"}
+# OpenFGA's own defaults, except for the parentheses. The evaluator recurses along those, and along a chain.
+LONGEST_MODEL, MOST_TYPES, LONGEST_CHAIN, DEEPEST_PARENTHESES = 256_000, 100, 25, 8
 Json = dict[str, Any]
 
 
@@ -48,6 +51,8 @@ Model = dict[str, dict[str, Rule]]  # by type, then relation
 
 
 def parse(source: str) -> Model:
+    if len(source) > LONGEST_MODEL:
+        raise Unsupported(f"it has more than {LONGEST_MODEL:,} characters")
     lines = [(number, re.sub(r"(^|\s)#.*", "", line).strip()) for number, line in enumerate(source.splitlines(), 1)]
     lines = [(number, " ".join(line.split())) for number, line in lines if line]
     if [line for _, line in lines[:2]] != ["model", "schema 1.1"]:
@@ -61,35 +66,39 @@ def parse(source: str) -> Model:
             elif (found := re.fullmatch(f"define ({_NAME}) ?:(.*)", line)) and relations is not None:
                 if found[1] in relations:
                     raise ValueError(f"defines {found[1]} again")
-                relations[found[1]] = _rule(deque([*re.findall(r"\[[^\]]*\]|[\w-]+|\S", found[2]), ""]), "")
+                relations[found[1]] = _rule(deque([*_WORD.findall(found[2]), ""]))
             elif line != "relations":
                 raise ValueError(f"starts with `{line.split()[0]}`, and is not a new type or relation")
         except (ValueError, IndexError) as error:
             cause = error if isinstance(error, ValueError) else "ends too soon"
             raise Unsupported(f"line {number} {cause}") from None
+    if len(model) > MOST_TYPES:
+        raise Unsupported(f"it has more than {MOST_TYPES} types")
     _check_references(model)
     return model
 
 
-def _rule(words: deque[str], end: str) -> Rule:
-    parts, operators = [_operand(words)], set()
-    while (word := words.popleft()) != end:
+def _rule(words: deque[str], depth: int = 0) -> Rule:
+    if depth > DEEPEST_PARENTHESES:
+        raise ValueError(f"has parentheses more than {DEEPEST_PARENTHESES} deep")
+    parts, operators = [_operand(words, depth)], set()
+    while (word := words.popleft()) != (")" if depth else ""):
         operator = f"{word} {words.popleft()}" if word == "but" else word
         if operator not in ("or", "and", "but not"):
             raise ValueError(f"has `{operator}` where `or`, `and` or `but not` should be")
         operators.add(operator)
-        parts.append(_operand(words))
+        parts.append(_operand(words, depth))
     if len(operators) > 1 or ("but not" in operators and len(parts) > 2):
         raise ValueError("needs parentheses")
     return Combined(operators.pop(), tuple(parts)) if operators else parts[0]
 
 
-def _operand(words: deque[str]) -> Rule:
+def _operand(words: deque[str], depth: int) -> Rule:
     word = words.popleft()
     if word == "(":
-        return _rule(words, ")")
+        return _rule(words, depth + 1)
     if word.startswith("["):
-        subjects = tuple(subject.strip() for subject in word[1:-1].split(","))
+        subjects = tuple(dict.fromkeys(subject.strip() for subject in word[1:-1].split(",")))
         if not all(re.fullmatch(rf"{_NAME}(:\*|#{_NAME})?", subject) for subject in subjects):
             raise ValueError(f"has {word}, and hearth supports only types, wildcards and usersets, not conditions")
         return Direct(subjects)
@@ -121,10 +130,19 @@ def _check_references(model: Model) -> None:
         for other, relation in needed:
             if other not in model or (relation and relation not in model[other]):
                 raise Unsupported(f"{kind}#{name} uses {f'{other}#{relation}'.rstrip('#')}, which is not defined")
+    _check_chains(needs)
+
+
+def _check_chains(needs: dict[tuple[str, str], list[tuple[str, str]]]) -> None:
     try:
-        TopologicalSorter(needs).prepare()
+        in_order = list(TopologicalSorter(needs).static_order())
     except CycleError as cycle:
         raise Unsupported(f"{'#'.join(cycle.args[1][0])} is recursive, which hearth does not support") from None
+    lengths: dict[tuple[str, str], int] = {}
+    for relation in in_order:
+        lengths[relation] = max((lengths[need] + 1 for need in needs.get(relation, ())), default=0)
+        if lengths[relation] > LONGEST_CHAIN:
+            raise Unsupported(f"{'#'.join(relation)} begins a chain of more than {LONGEST_CHAIN} relations")
 
 
 def _needs(model: Model, kind: str, leaf: Direct | Implied | Inherited) -> list[tuple[str, str]]:
