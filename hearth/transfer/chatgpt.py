@@ -8,6 +8,7 @@ from typing import Any
 from hearth.archive import Archive
 from hearth.events import Message, Person
 from hearth.memory.directory import local_channel
+from hearth.transfer.names import starting_with
 
 CHANNEL = local_channel("chatgpt")
 SPEAKERS = {"user": Person("chatgpt:user", "you"), "assistant": Person("chatgpt:assistant", "ChatGPT", is_bot=True)}
@@ -22,9 +23,8 @@ def read_export(archive: Archive) -> Iterator[Message] | None:
     if not names:
         return None
     # Beside the conversations, an export holds the same again as a page, the account's details and its images.
-    homes = tuple(name.rpartition("conversations")[0] for name in names)
-    whole = [home for home in homes if f"{home}chat.html" in archive.names]
-    archive.claimed.update(names, (name for name in archive.names if name.startswith(tuple(whole))))
+    pages = {f"{name.rpartition('conversations')[0]}chat.html" for name in names}.intersection(archive.names)
+    archive.claimed.update(names, *(starting_with(page.removesuffix("chat.html"), archive.names) for page in pages))
     return (message for name in names for thread in archive.records(name, "item", _thread) for message in thread)
 
 

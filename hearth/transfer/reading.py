@@ -8,10 +8,12 @@ from hearth.archive import Archive, open_archive
 from hearth.chat.entries import entry_of
 from hearth.events import Channel
 from hearth.memory.recall import Remembered
-from hearth.memory.text import LONGEST_TEXT, storable
+from hearth.memory.text import LONGEST_TEXT
 from hearth.plugins import platforms
 from hearth.transfer import chatgpt, transcripts
 from hearth.transfer.records import LONGEST_ID, Record, is_message_file, read_message_file
+
+LONGEST_NAME = 1000  # characters, of a person, a channel or a tag
 
 
 def contents_of(archive: Archive, problem: Callable[[str], None]) -> Iterator[Record | str]:
@@ -37,9 +39,8 @@ def _checked(archive: Archive, records: Iterator[Record], problem: Callable[[str
     latest: dict[tuple[str, str], int] = {}  # enough to catch an id used twice nearby, in bounded memory
     for record in records:
         entry = record.entry
-        ids = f"{record.channel.id}{record.channel.workspace}{entry.id}{entry.thread}{entry.author.id}"
-        if len(ids) > 5 * LONGEST_ID or storable(ids) != ids or len(entry.text) > LONGEST_TEXT:
-            problem(f"{archive.path}, message {entry.id[:40]!r}: its text is too long, or an id is malformed.")
+        if fault := _fault_in(record):
+            problem(f"{archive.path}, message {entry.id[:40]!r}: {fault}.")
         elif (
             latest.setdefault((record.channel.id, entry.id), hash(entry.text)) != hash(entry.text)
             and not entry.edited_at
@@ -49,6 +50,30 @@ def _checked(archive: Archive, records: Iterator[Record], problem: Callable[[str
             yield record
         if len(latest) > 50_000:
             latest.clear()
+
+
+def _fault_in(record: Record) -> str | None:
+    """A reader may pass on whatever JSON an export has in a field."""
+    channel, entry = record.channel, record.entry
+    ids = [channel.id, channel.workspace, entry.id, entry.author.id, *(file.id for file in entry.files)]
+    if not all(_is_text(one, LONGEST_ID) and one.isprintable() for one in [*ids, _or_empty(entry.thread)]):
+        return f"an id is not a printable string of at most {LONGEST_ID} characters"
+    names = [_or_empty(channel.name), _or_empty(entry.author.name), *entry.tags]
+    if not all(_is_text(name, LONGEST_NAME) for name in names):
+        return f"a name or a tag is not a string of at most {LONGEST_NAME:,} characters"
+    for file in entry.files:
+        words = file.name, file.media_type, file.url
+        if not (isinstance(file.size, int) and all(_is_text(one, LONGEST_TEXT) for one in words)):
+            return "one of its files is malformed"
+    return f"its text has more than {LONGEST_TEXT:,} characters" if len(entry.text) > LONGEST_TEXT else None
+
+
+def _or_empty(value: str | None) -> str:
+    return "" if value is None else value
+
+
+def _is_text(value: object, longest: int) -> bool:
+    return isinstance(value, str) and len(value) <= longest
 
 
 def messages_in(path: Path, problem: Callable[[str], None]) -> list[tuple[Channel, Remembered]]:

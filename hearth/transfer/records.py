@@ -17,7 +17,7 @@ from hearth.memory.store import Entry
 from hearth.memory.text import LONGEST_TEXT, redacted
 from hearth.vocabulary import Category, Relation
 
-LONGEST_ID = 200
+LONGEST_ID, LONGEST_TIME = 200, 100  # characters
 RECORDS = ("session", "inquiry", "tension", "loop", "remark")
 KINDS = ("message", "document", "passage", "memory", "summary", *RECORDS)
 TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False, "none": False}
@@ -165,6 +165,8 @@ def moment_of(line: dict[str, Any], key: str) -> datetime:
     """A time without a zone is in UTC. 01/02/2024 is refused, being two different days."""
     text = str(line[key]).strip()
     try:
+        if len(text) > LONGEST_TIME:
+            raise ValueError
         if re.fullmatch(r"[0-9]{9,13}(\.[0-9]*)?", text):
             seconds = float(text)
             return datetime.fromtimestamp(seconds / 1000 if seconds > 1e11 else seconds, UTC)

@@ -12,6 +12,7 @@ from hearth.memory.directory import Directory
 from hearth.resonance import sessions
 from hearth.storage.database import Database
 from hearth.transfer.records import Record
+from hearth.vocabulary import Relation
 
 BATCH, BATCH_CHARACTERS = 2000, 2**21
 
@@ -23,7 +24,7 @@ class RecordWriter:
         self._waiting: dict[Scope, list[Record]] = defaultdict(list)
         self._count = self._characters = 0
         self._saving: asyncio.Task[None] | None = None
-        self._linked: list[tuple[Scope, Record]] = []  # a link may point at a later line
+        self._linked: list[tuple[Scope, str, Relation, str]] = []  # a link may point at a later line
         self._summarised: list[Scope] = []
         self._incomplete: set[Scope] = set()
         self._retention: dict[Scope, int] = {}
@@ -39,8 +40,7 @@ class RecordWriter:
             await asyncio.sleep(0)  # the batch being written needs the event loop between its statements
         if record.retention_days:
             self._retention[scope] = record.retention_days
-        if record.links:
-            self._linked.append((scope, record))
+        self._linked += [(scope, record.entry.id, *link) for link in record.links]
         if record.entry.kind == "summary":
             await self._restore_summary(scope, record)
         else:
@@ -52,9 +52,8 @@ class RecordWriter:
     async def finish(self) -> None:
         await self._flush()
         await self._saved()
-        for scope, record in self._linked:
-            for relation, target in record.links:
-                await memories.link(self._database, scope, record.entry.id, relation, target)
+        for link in self._linked:
+            await memories.link(self._database, *link)
         for scope in self._summarised:
             await summary.cover_all(self._database, scope)
         for scope, days in self._retention.items():

@@ -1,6 +1,7 @@
 """Reads a Slack export."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from pathlib import PurePosixPath
@@ -23,24 +24,28 @@ DAY = re.compile(r"\d{4}-\d{2}-\d{2}\.json")
 
 def read_export(archive: Archive) -> Iterator[Message] | None:
     paths = [PurePosixPath(name) for name in archive.names]
-    days = [path for path in paths if DAY.fullmatch(path.name)]
-    roots = sorted({path.parent for path in paths if path.name in LISTS} & {day.parent.parent for day in days})
+    days, lists = defaultdict(list), defaultdict(list)  # by the folder that would be their export's
+    for path in paths:
+        if DAY.fullmatch(path.name):
+            days[path.parent.parent].append(path)
+        if path.suffix == ".json":
+            lists[path.parent].append(path)
+    roots = sorted({path.parent for path in paths if path.name in LISTS} & days.keys())
     if not roots:
-        if len(paths) > 1 and len(days) == len(paths):
+        if len(paths) > 1 and sum(map(len, days.values())) == len(paths):
             raise HearthError(
                 f"{archive.path} is part of a Slack export.", "Import the folder that holds channels.json."
             )
         return None
-    own_days = {root: [day for day in days if day.parent.parent == root] for root in roots}
-    archive.claimed.update(str(path) for path in paths if path.parent in roots and path.suffix == ".json")
-    archive.claimed.update(str(day) for root in roots for day in own_days[root])
-    return (message for root in roots for message in _messages(archive, root, own_days[root]))
+    archive.claimed.update(str(path) for root in roots for path in (*lists[root], *days[root]))
+    return (message for root in roots for message in _messages(archive, lists[root], days[root]))
 
 
-def _messages(archive: Archive, root: PurePosixPath, days: list[PurePosixPath]) -> Iterator[Message]:
+def _messages(archive: Archive, lists: list[PurePosixPath], days: list[PurePosixPath]) -> Iterator[Message]:
     def listed(name: str) -> Iterator[tuple[str, Json]]:
-        if str(root / name) in archive.names:
-            yield from archive.records(str(root / name), "item", lambda item: (str(item["id"]), item))
+        for path in lists:
+            if path.name == name:
+                yield from archive.records(str(path), "item", _listing)
 
     users = {user_id: user for name in ("users.json", "org_users.json") for user_id, user in listed(name)}
     team = next((user["team_id"] for user in users.values() if user.get("team_id") and not user.get("is_stranger")), "")
@@ -58,6 +63,13 @@ def _messages(archive: Archive, root: PurePosixPath, days: list[PurePosixPath]) 
             yield from filter(None, archive.records(str(day), "item", partial(_message, reader, channel)))
         else:
             archive.problem(str(day), "", f"no list of channels names its folder, {day.parent.name}")
+
+
+def _listing(item: Json) -> tuple[str, Json]:
+    """A person or a channel, by its id."""
+    if not (isinstance(item.get("name") or "", str) and isinstance(item.get("profile") or {}, dict)):
+        raise BadRecord("its `name` or `profile` is not of the right kind")
+    return str(item["id"]), item
 
 
 def _message(reader: MessageReader, channel: Channel, payload: Json) -> Message | None:

@@ -5,12 +5,12 @@ from typing import Any
 
 from hearth.events import Person
 from hearth.transfer.records import moment_of
-from hearth.transfer.transcripts.session import YOU, Line, Session, Turn, elements, texts_in
+from hearth.transfer.transcripts.session import YOU, Line, Session, Turn, tags, texts_in, without_elements
 
 CLAUDE = Person("transcripts:claude", "Claude", is_bot=True)
 NOT_SAID = ("isSidechain", "isMeta", "isCompactSummary", "isVisibleInTranscriptOnly", "isApiErrorMessage")
 EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
-INJECTED = elements(
+INJECTED = tags(
     r"system-reminder|ide_\w+|local-command-\w+|command-\w+|bash-\w+|[\w-]+-hook|[\w-]+-notification"
     "|teammate-message|cross-session-message"
 )
@@ -74,5 +74,5 @@ def _typed(text: str) -> str:
     command = dict(COMMAND_PART.findall(text))
     if len(command.get("args", "").split()) > 1:  # a request in words, and not a setting such as `/model opus`
         return f"{command.get('name', '')} {command['args']}".strip()
-    text = INJECTED.sub("", text).strip()
+    text = without_elements(INJECTED, text).strip()
     return "" if text.startswith(BOILERPLATE) else text

@@ -9,11 +9,11 @@ from itertools import chain
 from hearth.archive import Archive, BadRecord
 from hearth.events import Person
 from hearth.transfer.records import moment_of
-from hearth.transfer.transcripts.session import YOU, Line, Session, Turn, elements, texts_in
+from hearth.transfer.transcripts.session import YOU, Line, Session, Turn, tags, texts_in, without_elements
 
 CODEX = Person("transcripts:codex", "Codex", is_bot=True)
 # What Codex adds in the user's name is a part of its own, and its tags keep changing.
-INJECTED = elements(r"[a-z]+_[a-z_]+|skill|permissions instructions|INSTRUCTIONS")
+INJECTED = tags(r"[a-z]+_[a-z_]+|skill|permissions instructions|INSTRUCTIONS")
 IMAGE_TAG = re.compile("</?image(?: [^<>]*)?>")
 BOILERPLATE = (
     "# AGENTS.md instructions",
@@ -22,7 +22,7 @@ BOILERPLATE = (
     "Warning: apply_patch was requested",
     "Warning: The maximum number of unified exec",
 )
-CITATIONS = elements("oai-mem-citation")
+CITATIONS = tags("oai-mem-citation")
 AFTER_EDITOR_CONTEXT = re.compile("^## My request(?: for Codex)?:", re.MULTILINE)
 FOLDER = re.compile("<environment_context>.*?(?:<cwd>|Current working directory: )([^<\n]+)", re.DOTALL)
 PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)", re.MULTILINE)
@@ -79,7 +79,7 @@ class CodexSession(Session):
         self._messages += 1
         parts = texts_in(item["content"], "input_text", "output_text", "text")
         if item["role"] == "assistant":
-            speaker, text = CODEX, CITATIONS.sub("", "\n".join(parts)).strip()
+            speaker, text = CODEX, without_elements(CITATIONS, "\n".join(parts)).strip()
         else:
             speaker, text = YOU, "\n".join(filter(None, map(self._typed, parts)))
         if not (sent_at := moment_of(line, "timestamp") if "timestamp" in line else self._began):
@@ -91,7 +91,7 @@ class CodexSession(Session):
         part = part.strip()
         if not self.folder and (found := FOLDER.match(part)):
             self.folder = found[1].strip()
-        if part.startswith(BOILERPLATE) or IMAGE_TAG.fullmatch(part) or not INJECTED.sub("", part).strip():
+        if part.startswith(BOILERPLATE) or IMAGE_TAG.fullmatch(part) or not without_elements(INJECTED, part).strip():
             return ""
         return AFTER_EDITOR_CONTEXT.split(part, maxsplit=1)[-1].strip()
 

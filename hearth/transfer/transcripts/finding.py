@@ -3,6 +3,7 @@
 import re
 
 from hearth.archive import AGENT_HOMES, Archive
+from hearth.transfer.names import starting_with
 from hearth.transfer.transcripts.claude import ClaudeSession
 from hearth.transfer.transcripts.codex import CodexSession
 from hearth.transfer.transcripts.session import Session
@@ -35,16 +36,17 @@ def sort_out(archive: Archive) -> tuple[dict[str, type[Session]], set[str]]:
         return {name: reader} if reader else {}, set()
     root = "" if archive.zipped else archive.path.resolve().as_posix()
     places = {name: _by_place(f"{root}/{name}") for name in archive.names}
-    homes = tuple({home for home, _ in places.values() if home})
+    paths, homes = [f"{root}/{name}" for name in archive.names], {home for home, _ in places.values() if home}
+    in_a_home = {path for home in homes for path in starting_with(home, paths)}
     transcripts, beside = dict[str, type[Session]](), set[str]()
     for name, (home, reader) in places.items():
         path = f"{root}/{name}"
-        if not home and (path.startswith(homes) or AGENTS_OWN.search(path) or "/." in f"/{name}"):
+        if not home and (path in in_a_home or AGENTS_OWN.search(path) or "/." in f"/{name}"):
             beside.add(name)
         elif reader := reader or _by_content(archive, name):
             transcripts[name] = reader
     for folder in {name[: name.rfind("/") + 1] for name, reader in transcripts.items() if reader is ClaudeSession}:
-        beside.update(n for n in archive.names if n.startswith(folder) and SIDE_FILE.fullmatch(n, len(folder)))
+        beside.update(name for name in starting_with(folder, archive.names) if SIDE_FILE.fullmatch(name, len(folder)))
     return transcripts, beside
 
 

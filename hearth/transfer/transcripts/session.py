@@ -24,7 +24,7 @@ LONGEST_PIECE = 4000  # characters
 MOST_FILES_SHOWN, MOST_CHANGES, LONGEST_COMMAND = 20, 1000, 20_000
 _PIECE = re.compile("|".join(f".{{1,{LONGEST_PIECE}}}{end}" for end in (r"\Z", r"\n", r"\s", "")), re.DOTALL)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")  # in pasted output, where it would join the next word
-_COMMIT = re.compile(r"(?:^|[;&|(])[ \t]*git(?: -[Cc] \S+)* commit\b(?P<rest>.*)", re.MULTILINE | re.DOTALL)
+_COMMIT = re.compile(r"(?:^|[;&|(])[ \t]*git(?: -[Cc] \S+){0,20} commit\b(?P<rest>.*)", re.MULTILINE | re.DOTALL)
 _HERE_DOCUMENT = re.compile(r"[^\n]*?<<-? ?['\"]?\w+['\"]?\n\s*(?P<subject>[^\n]+)")
 
 
@@ -118,9 +118,25 @@ def _subject(arguments: str) -> str:
     return ""
 
 
-def elements(names: str) -> re.Pattern[str]:
-    """Matches a whole element with one of these names. One that is never closed is something a person wrote."""
-    return re.compile(rf"<({names})(?: [^<>]*)?>(?:[^<]++|<(?!/?\1[ >]))*+</\1>")
+def tags(names: str) -> re.Pattern[str]:
+    return re.compile(rf"<(?P<opens>{names})(?: [^<>]*)?>|</(?P<closes>{names})>")
+
+
+def without_elements(wanted: re.Pattern[str], text: str) -> str:
+    """Drop each whole element that has these `tags`. One that is never closed is something a person wrote."""
+    opened: dict[str, int] = {}
+    spans = []
+    for tag in wanted.finditer(text):
+        if tag["opens"]:
+            opened[tag["opens"]] = tag.start()
+        elif tag["closes"] in opened:
+            spans.append((opened.pop(tag["closes"]), tag.end()))
+    kept, position = [], 0
+    for start, end in sorted(spans):
+        if start >= position:
+            kept.append(text[position:start])
+            position = end
+    return "".join([*kept, text[position:]])
 
 
 def texts_in(content: Any, *kinds: str) -> list[str]:
