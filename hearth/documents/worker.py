@@ -9,6 +9,7 @@ import json
 import os
 import resource
 import sys
+import zipfile
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -16,6 +17,7 @@ from typing import Any
 from hearth.documents.kinds import LONGEST_DOCUMENT, Unreadable
 
 MOST_MEMORY = 4 * 2**30
+LARGEST_UNPACKED = 500 * 2**20  # bytes; an Office file is a zip
 LONGEST_SIDE = 1280  # pixels, of an image as a model gets it
 LONGEST_RECORDING = 2 * 3600  # seconds
 OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"  # how Office wraps a file that has a password
@@ -37,19 +39,27 @@ def read_pdf(content: bytes) -> str:
 def convert(kind: str, content: bytes) -> str:
     if kind == "pdf":
         return read_pdf(content)
+    if content.startswith(OLE_SIGNATURE):
+        raise Unreadable("it is protected by a password, or in an old Office format")
+    if (
+        kind != "html"
+        and sum(one.file_size for one in zipfile.ZipFile(io.BytesIO(content)).filelist) > LARGEST_UNPACKED
+    ):
+        raise Unreadable(f"it unpacks to more than {LARGEST_UNPACKED // 2**20} MB")
     from markitdown import StreamInfo, converters
 
     # One converter, by name: left to choose, MarkItDown also opens archives and sends audio to a web service.
     converter = getattr(converters, f"{kind.title()}Converter")()
-    if content.startswith(OLE_SIGNATURE):
-        raise Unreadable("it is protected by a password, or in an old Office format")
     return str(converter.convert(io.BytesIO(content), StreamInfo(extension=f".{kind}")).markdown)
 
 
 def shrink(content: bytes) -> str:
     from PIL import Image, ImageOps
 
-    image = ImageOps.exif_transpose(Image.open(io.BytesIO(content))).convert("RGBA")
+    try:
+        image = ImageOps.exif_transpose(Image.open(io.BytesIO(content))).convert("RGBA")
+    except Image.DecompressionBombError:
+        raise Unreadable("it has too many pixels") from None
     image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
     jpeg = io.BytesIO()
     Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB").save(jpeg, "JPEG", quality=80)

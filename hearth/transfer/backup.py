@@ -1,11 +1,13 @@
 """A backup is a zip: the database, the files of HEARTH_HOME that go with it, and copies of the settings."""
 
 import zipfile
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import IO
 
 from sqlalchemy import text
 
+from hearth.archive import MOST_COMPRESSED, READ_ERRORS
 from hearth.errors import HearthError
 from hearth.governance.audit import OPERATOR, Audit
 from hearth.settings import Settings
@@ -17,6 +19,7 @@ DATABASE = "database.dump"
 AT_HOME = ("audit/key", "audit/checkpoint-*.json", "mcp.json", "constitution.yaml")
 # They may name the old machine's folders and database, so they come back for the operator to look over.
 SETTINGS = "restored-settings"
+LARGEST_SETTINGS = 100 * 2**20  # bytes, of all but the database; they are held in memory
 NAMED_FILES = ("policy_model", "constitution", "mcp_config", "litellm_config")
 
 
@@ -63,14 +66,20 @@ async def restore(settings: Settings, path: Path) -> list[Path]:
 
 
 def _checked(path: Path) -> zipfile.ZipFile:
-    try:
-        archive = zipfile.ZipFile(path)
-        if DATABASE in archive.namelist() and archive.testzip() is None:
-            return archive
-        archive.close()
-    except zipfile.BadZipFile:
-        pass
+    with path.open("rb") as file, suppress(*READ_ERRORS, ValueError), zipfile.ZipFile(file) as archive:
+        if DATABASE in archive.namelist():
+            _check_sizes(path, archive)
+            if archive.testzip() is None:
+                return zipfile.ZipFile(path)
     raise HearthError(f"{path} is damaged, or is not a backup.", "`hearth import` reads exports.")
+
+
+def _check_sizes(path: Path, archive: zipfile.ZipFile) -> None:
+    fix, whole = "Restore a zip as `hearth backup` wrote it.", sum(one.file_size for one in archive.infolist())
+    if whole - archive.getinfo(DATABASE).file_size > LARGEST_SETTINGS:
+        raise HearthError(f"{path} holds more than {LARGEST_SETTINGS // 2**20} MB besides the database.", fix)
+    if whole > MOST_COMPRESSED * path.stat().st_size:
+        raise HearthError(f"{path} unpacks to more than {MOST_COMPRESSED} times its size.", fix)
 
 
 def _put(home: Path, target: Path, content: bytes) -> None:
