@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import partial
 
 MONTHS = "january february march april may june july august september october november december"
 WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
@@ -13,7 +14,7 @@ UNIT_DAYS = {"day": 1, "week": 7, "month": 30, "year": 365}
 # The least and the most that each can mean.
 ROUGHLY = {"couple": ("2", "3"), "few": ("2", "4"), "several": ("3", "6")}
 
-_MONTH = "(?P<month>" + "|".join(f"{name[:3]}(?:{name[3:]})?" for name in MONTHS.split()) + "|sept)"
+MONTH = "(?P<month>" + "|".join(f"{name[:3]}(?:{name[3:]})?" for name in MONTHS.split()) + "|sept)"
 _DAY = r"(?P<day>[0-9]{1,2})(?:st|nd|rd|th)?"
 _YEAR = r"(?P<year>(?:19|20)[0-9]{2})"
 _UNIT = "(?P<unit>day|week|month|year)s?"
@@ -35,6 +36,14 @@ class Period:
         return min((period.days_outside(day) for period in fits), key=abs)
 
 
+Reader = Callable[[dict[str, str], date], Period]  # from a form's groups, and today
+
+
+def month_of(name: str) -> int:
+    """From its name, whole or cut short, or its number."""
+    return int(name) if name.isdecimal() else [full[:3] for full in MONTHS.split()].index(name[:3]) + 1
+
+
 def count_of(word: str) -> int:
     return int(word) if word.isdecimal() else NUMBERS.split().index(word) if word not in ("a", "an") else 1
 
@@ -48,8 +57,7 @@ def _month(year: int, month: int) -> Period:
 
 
 def _by_calendar(found: dict[str, str], today: date) -> Period:
-    name = found["month"]
-    month = int(name) if name.isdecimal() else [full[:3] for full in MONTHS.split()].index(name[:3]) + 1
+    month = month_of(found["month"])
     day = int(found["day"]) if found.get("day") else None
     year = int(found.get("year") or today.year - ((month, day or 1) > (today.month, today.day)))
     period = _month(year, month) if day is None else Period(date(year, month, day), date(year, month, day))
@@ -98,12 +106,12 @@ def _past(found: dict[str, str], today: date) -> Period:
 
 
 # The first form to match a stretch of text takes it. 03/04 is left alone: it is two different days.
-FORMS: list[tuple[str, Callable[[dict[str, str], date], Period]]] = [
+FORMS: list[tuple[str, Reader]] = [
     (_YEAR + "-(?P<month>[0-9]{2})-(?P<day>[0-9]{2})", _by_calendar),
-    (rf"{_DAY} (?:of )?{_MONTH}\.?(?:,? ?{_YEAR})?", _by_calendar),
-    (rf"{_MONTH}\.? {_DAY}(?:(?:, ?| ){_YEAR})?", _by_calendar),
-    (rf"{_MONTH}\.?,? (?:of )?{_YEAR}", _by_calendar),
-    (rf"(?:in|since|during|of|last|this|from|early|late|mid) {_MONTH}", _by_calendar),
+    (rf"{_DAY} (?:of )?{MONTH}\.?(?:,? ?{_YEAR})?", _by_calendar),
+    (rf"{MONTH}\.? {_DAY}(?:(?:, ?| ){_YEAR})?", _by_calendar),
+    (rf"{MONTH}\.?,? (?:of )?{_YEAR}", _by_calendar),
+    (rf"(?:in|since|during|of|last|this|from|early|late|mid) {MONTH}", _by_calendar),
     (rf"(?:in|since|during|of) {_YEAR}", _by_year),
     (rf"(?P<last>last )?(?P<weekday>{WEEKDAYS.replace(' ', '|')})", _by_weekday),
     ("(?P<name>today|tonight|this (?:morning|afternoon|evening)|yesterday|last night)", _by_name),
@@ -117,13 +125,16 @@ _FORMS = [(re.compile(rf"\b{pattern}\b"), read) for pattern, read in FORMS]
 
 
 def periods_in(text: str, today: date) -> list[Period]:
-    periods, text = [], " ".join(text.lower().split())
+    periods: list[Period] = []
+
+    def take(read: Reader, match: re.Match[str]) -> str:
+        try:
+            periods.append(read({name: value for name, value in match.groupdict().items() if value}, today))
+        except ValueError, OverflowError:  # 31 February
+            return match[0]
+        return " | "
+
+    text = " ".join(text.lower().split())
     for pattern, read in _FORMS:
-        for match in pattern.finditer(text):
-            found = {name: value for name, value in match.groupdict().items() if value}
-            try:
-                periods.append(read(found, today))
-            except ValueError, OverflowError:  # 31 February
-                continue
-            text = text.replace(match[0], " | ", 1)
+        text = pattern.sub(partial(take, read), text)
     return periods

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from hearth.memory.dates import MONTHS, NUMBERS, WEEKDAYS
-from hearth.timing.wish import AGAIN, ORDINALS, WORKDAYS, Clock, Wish
+from hearth.memory.dates import MONTH, NUMBERS, WEEKDAYS, month_of
+from hearth.timing.wish import AGAIN, NO_SUCH_DATE, ORDINALS, WORKDAYS, Clock, Wish
 from hearth.timing.zones import NICKNAMES, zone_called
 
 Found = dict[str, str]
@@ -16,7 +16,6 @@ _NUMBER = "[0-9]{1,4}|" + "|".join(_NUMBERS[1:])
 _UNITS = "sec(?:ond)?|min(?:ute)?|hour|hr|day|week|month|year"
 _UNIT = f"(?P<unit>{_UNITS})s?"
 _WEEKDAY = "|".join(f"{name[:3]}(?:{name[3:]})?" for name in WEEKDAYS.split()) + "|tues|weds|thurs?"
-_MONTH = "(?P<month>" + "|".join(f"{name[:3]}(?:{name[3:]})?" for name in MONTHS.split()) + "|sept)"
 _DAY, _YEAR = "(?P<day>[0-3]?[0-9])", "(?P<year>20[0-9]{2})"
 _EVERY, _TH, _MONTHLY = "(?:every|each)", "(?:st|nd|rd|th)", "of (?:the|each|every) month"
 _PART = "(?P<part>morning|afternoon|evening|night)"
@@ -34,8 +33,8 @@ def _unit(word: str) -> str:
     return UNITS.get(word[:2]) or UNITS[word[0]]
 
 
-def _place(name: str, names: str) -> int:
-    return [one[:3] for one in names.split()].index(name[:3])
+def _weekday(name: str) -> int:
+    return [one[:3] for one in WEEKDAYS.split()].index(name[:3])
 
 
 def _interval(found: Found) -> Parts:
@@ -50,7 +49,7 @@ def _ahead(found: Found) -> Parts:
 
 def _weekdays(found: Found) -> Parts:
     if name := found.get("first"):
-        first, last = _place(name, WEEKDAYS), _place(found.get("last", name), WEEKDAYS)
+        first, last = _weekday(name), _weekday(found.get("last", name))
         days = [(first + step) % 7 for step in range((last - first) % 7 + 1)]
     else:
         days = [5, 6] if "weekend" in found else WORKDAYS
@@ -62,15 +61,15 @@ def _nth(found: Found) -> Parts:
     nth = next(number for number, word in ORDINALS.items() if found["nth"] in (word, f"{number}{word[-2:]}"))
     if found["what"] == "day":
         return {"every": "month", "day": nth}
-    days = WORKDAYS if re.match("week|work|bus", found["what"]) else [_place(found["what"], WEEKDAYS)]
+    days = WORKDAYS if re.match("week|work|bus", found["what"]) else [_weekday(found["what"])]
     return {"every": "month", "nth": nth, "weekdays": days}
 
 
 def _date(found: Found) -> Parts:
     name, day = found.get("month", ""), int(found["day"])
-    month = int(name) if name.isdecimal() else _place(name, MONTHS) + 1 if name else None
+    month = month_of(name) if name else None
     if not 1 <= day <= 31 or month == 0:
-        return {"doubt": "There is no such date. Which day do you mean?"}
+        return {"doubt": NO_SUCH_DATE}
     return {"day": day, "month": month, "year": found.get("year"), "every": "month" if "monthly" in found else None}
 
 
@@ -119,8 +118,8 @@ FORMS: list[tuple[str, Callable[[Found], Parts]]] = [
         _weekdays,
     ),
     (rf"{_YEAR}-(?P<month>[01][0-9])-(?P<day>[0-3][0-9])", _date),
-    (rf"(?:the )?{_DAY}{_TH}? (?:of )?{_MONTH}(?:,? {_YEAR})?", _date),
-    (rf"{_MONTH}\.? (?:the )?{_DAY}{_TH}?(?:,? {_YEAR})?(?!:[0-9])", _date),
+    (rf"(?:the )?{_DAY}{_TH}? (?:of )?{MONTH}(?:,? {_YEAR})?", _date),
+    (rf"{MONTH}\.? (?:the )?{_DAY}{_TH}?(?:,? {_YEAR})?(?!:[0-9])", _date),
     (rf"(?:the |{_EVERY} )?{_DAY}{_TH}(?P<monthly> {_MONTHLY})?", _date),
     ("the last day", lambda _: {"day": -1, "every": "month"}),
     (rf"(?P<one>[0-9]{{1,2}})/(?P<other>[0-9]{{1,2}})(?:/{_YEAR})?", _slashed),

@@ -19,6 +19,8 @@ WORKDAYS = [0, 1, 2, 3, 4]
 USUAL_HOURS = {"morning": 9, "afternoon": 14, "evening": 18, "night": 20}
 SHORTEST_INTERVAL, FURTHEST = timedelta(minutes=5), timedelta(days=5 * 366)
 DAY_PARTS = {"weekdays", "nth", "day", "month", "year", "ahead", "which", "doubt"}
+NO_SUCH_DATE = "There is no such date. Which day do you mean?"
+TOO_FAR = "I schedule up to five years ahead. When should it be?"
 
 
 class Unclear(HearthError):
@@ -193,7 +195,7 @@ AGAIN = Wish(
 
 def _span(ahead: dict[Unit, int]) -> relativedelta:
     if ahead.get("year", 0) > 5:
-        raise Unclear("I schedule up to five years ahead. When should it be?")
+        raise Unclear(TOO_FAR)
     return relativedelta(**{f"{unit}s": count for unit, count in ahead.items()})  # type: ignore[arg-type]
 
 
@@ -202,7 +204,7 @@ def _once(moment: datetime, now: datetime, zone: str) -> Rule:
     if rule.start <= now:
         raise Unclear(f"{rule.local(moment)} has passed. When should it be?")
     if rule.start > now + FURTHEST:
-        raise Unclear("I schedule up to five years ahead. When should it be?")
+        raise Unclear(TOO_FAR)
     return rule
 
 
@@ -210,7 +212,7 @@ def _real_date(year: int, month: int, day: int) -> date:
     try:
         return date(year, month, day)
     except ValueError:
-        raise Unclear("There is no such date. Which day do you mean?") from None
+        raise Unclear(NO_SUCH_DATE) from None
 
 
 def _named(day: date) -> str:

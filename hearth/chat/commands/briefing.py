@@ -105,7 +105,7 @@ async def _close(database: Database, turn: Turn) -> Answer:
 
 async def _remark(database: Database, turn: Turn, words: str, *, is_status: bool) -> Answer:
     await turn.require("can_write", turn.duty.scope.memory)
-    asked, (name, rest) = turn.duty.question, re.split(r"`?(?:\s*:\s*| (?:as )?)", words, maxsplit=1)
+    asked, (name, rest) = turn.duty.question, re.split(r"(?i)`?(?:\s*:\s*| (?:as )?)", words, maxsplit=1)
     if (matter := await matters.get(database, turn.duty.scope, name)) is None:
         return Answer(f"There is no {escape(name)} here. `what's open?` lists them.", "refused")
     if len(rest) > LONGEST:

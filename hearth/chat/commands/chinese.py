@@ -98,7 +98,7 @@ OPENING = {
     f"[设設][置定]指令{_COLON}{_REST}": "set instructions: {rest}",
     f"[设設][置定][语語][气氣]{_COLON}{_REST}": "set tone: {rest}",
 }
-LONGEST_WHOLE = 500
+LONGEST_WHOLE = 500  # characters, of a command that is the whole message, in either language
 # With a question mark, these are only asked about.
 ORDERS = ("yes", "approve", "deny", "forget", "stop", "go ", "ambient o", "resonance", "share", "{word} routine")
 _POLITE = r"[\W_]{0,20}(?:[请請]你?|麻[烦煩]你?)?"

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from hearth.chat.commands.chinese import in_english
+from hearth.chat.commands.chinese import LONGEST_WHOLE, in_english
 from hearth.events import SELF_MENTION
 
 _END = r"[\W_]*$"
@@ -84,6 +84,6 @@ def parse(text: str) -> Command | None:
     text = re.sub(rf"^\W{{0,5}}{SELF_MENTION}|{SELF_MENTION}\W{{0,5}}$", " ", text.strip()).strip()
     text = "be quiet" if text.rstrip("\ufe0f! ") in ("🔇", ":mute:") else in_english(text)
     for name, form in _FORMS.items():
-        if (name in OF_ANY_LENGTH or len(text) < 500) and (found := form.match(text)):
+        if (name in OF_ANY_LENGTH or len(text) < LONGEST_WHOLE) and (found := form.match(text)):
             return Command("quiet" if name == "hush" else name, (found.groupdict().get("argument") or "").strip())
     return None

@@ -21,7 +21,8 @@ from hearth.storage.database import Database, Queries, Rows
 from hearth.vocabulary import Category, Relation
 
 SHOWN = 8
-_CATEGORY = re.compile(rf"(?:(?:as )?(?:an?|the) )?({'|'.join(Category)}|howto)\s*:\s*(?=\S)", re.IGNORECASE)
+# Only in ASCII: otherwise a Turkish İ matches an i, and does not become one in lower case.
+_CATEGORY = re.compile(rf"(?:(?:as )?(?:an?|the) )?((?a:{'|'.join(Category)}|howto))\s*:\s*(?=\S)", re.IGNORECASE)
 
 
 async def remember(governance: Governance, turn: Turn, statement: str) -> Answer:
