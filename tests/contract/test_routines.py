@@ -51,6 +51,12 @@ async def test_a_schedule_keeps_the_persons_zone_and_is_rebuilt_from_postgres(of
 
 
 @on_slack
+async def test_runs_beyond_temporals_calendar_are_left_out_of_a_schedule(office):
+    await office.say("@hearth remind me every 99 years on 3 March at 9am to stretch")
+    assert [(run.month, run.day) for run in await coming_runs(office)] == [(3, 3)]
+
+
+@on_slack
 async def test_a_run_that_is_due_while_hearth_is_stopped_happens_once_late(office, world):
     await office.say("@hearth remind me in 3 seconds to stretch")
     due = await world.value("SELECT next_at FROM routines")

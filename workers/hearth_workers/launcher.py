@@ -27,6 +27,7 @@ from hearth_workers.connection import PATIENCE
 from hearth_workers.workflows import HEARTBEAT, WAKE, DreamWorkflow, RoutineWorkflow, TaskWorkflow
 
 RUNS_AHEAD = 5
+LAST_YEAR = 2100  # Temporal refuses a schedule that names a later one
 
 
 class Launcher:
@@ -109,7 +110,8 @@ class Launcher:
 def _spec(routine: Routine) -> ScheduleSpec:
     """The coming runs in UTC. Given a zone, Temporal drops a run that the clocks skip, and doubles one they repeat."""
     coming = [routine.next_at, *islice(routine.rule.after(routine.next_at), RUNS_AHEAD - 1)] if routine.next_at else []
-    return ScheduleSpec(calendars=[_moment(run + timedelta(microseconds=999_999)) for run in coming])
+    rounded_up = (run + timedelta(microseconds=999_999) for run in coming)
+    return ScheduleSpec(calendars=[_moment(run) for run in rounded_up if run.year <= LAST_YEAR])
 
 
 def _moment(moment: datetime) -> ScheduleCalendarSpec:
