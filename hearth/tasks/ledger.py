@@ -48,6 +48,7 @@ RELEASE = text(f"""
         wake_at = coalesce(waits_until, CASE state WHEN 'running' THEN now() END) + {WATCHDOG}
     WHERE id = :id AND owner = :owner RETURNING state, waits_until
 """)
+GIVE_UP = text("UPDATE tasks SET owner = NULL, setbacks = setbacks + 1 WHERE id = :id AND owner = :owner")
 
 
 class Ledger:
@@ -111,6 +112,11 @@ class Ledger:
 async def claim(database: Database, task_id: int, owner: int) -> Ledger | None:
     rows = await database.run(CLAIM, id=task_id, owner=owner)
     return Ledger(database, Task.of(rows[0]), owner) if rows else None
+
+
+async def give_up(queries: Queries, task_id: int, owner: int) -> None:
+    """Let go of a step that was cut off. It is a setback, as when its process dies."""
+    await queries.run(GIVE_UP, id=task_id, owner=owner)
 
 
 async def exists(queries: Queries, task_id: int) -> bool:

@@ -89,9 +89,18 @@ class Stepper:
                     await self._fail(fresh, str(error) if isinstance(error, HearthError) else BROKEN)
             return await held.release()
         except DatabaseDown:
+            await self._give_up(task_id, owner)
             return SOON
         finally:
             del self._under_way[task_id]
+
+    async def _give_up(self, task_id: int, owner: int) -> None:
+        """No other worker can claim what a living process holds, and Temporal need never ask this one again."""
+        while True:
+            try:
+                return await ledger.give_up(self._database, task_id, owner)
+            except DatabaseDown:
+                await asyncio.sleep(SOON)
 
     async def _step(self, held: Ledger) -> None:
         task = held.task

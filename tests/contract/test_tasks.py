@@ -6,6 +6,8 @@ import json
 import pytest
 
 from hearth.chat import roster
+from hearth.storage.database import DatabaseDown
+from hearth.tasks import ledger
 from tests.fakes.model import Call, Fail, Search
 from tests.fakes.platform import Hold, free_port
 from tests.harness import until
@@ -405,6 +407,27 @@ async def test_a_task_outlives_its_workflow(office, model):
     await client.get_workflow_handle(name).terminate()
     await office.say("@hearth the third", asked)
     assert (await office.mention(2)).text == "Done"
+
+
+@on_slack
+async def test_a_step_that_loses_its_connection_leaves_the_task_to_any_worker(office, world, monkeypatch):
+    await office.restart(tasks_at_once=0)
+    await office.task()
+    await office.reaches("running")
+    database, losses = world.hearth.parts.database, [ledger.GIVE_UP, ledger.CLAIM]
+    run = database.run
+
+    async def lossy(statement, **values):
+        if losses and statement is losses[-1]:
+            if losses.pop() is ledger.CLAIM:
+                await run(statement, **values)  # only its response is lost
+            raise DatabaseDown("The connection was lost.")
+        return await run(statement, **values)
+
+    monkeypatch.setattr(database, "run", lossy)
+    assert await world.hearth.parts.stepper.advance(1)
+    taken_over = await ledger.claim(database, 1, owner=7)
+    assert (losses, taken_over.task.setbacks) == ([], 1)
 
 
 @on_slack
