@@ -155,6 +155,10 @@ async def test_a_company_account_is_an_operator_or_whoever_it_was_tied_to(world,
         faults = {"email_verified": False, "aud": "another", "iss": "http://127.0.0.1:1", "exp": 1, "nonce": "old"}
         for claim, value in faults.items():
             assert (await sign_in(**operator | {claim: value})).status_code == 401, claim
+        for differs, status in [({}, 200), ({"email_verified": False}, 401), ({"sub": "2"}, 401)]:
+            provider.profile = operator | differs
+            assert (await sign_in(email="ops@example.com")).status_code == status, differs
+        provider.profile = {}
         provider.key = ECKey.generate_key("P-256", {"kid": "one"})
         assert (await sign_in(**operator)).status_code == 401
         provider.key = provider.published

@@ -34,6 +34,7 @@ UNTIED = (
 
 def add_to(app: FastAPI, site: Site) -> None:
     settings, issuer = site.settings, site.settings.oidc_issuer or ""
+    lists_addresses = any("@" in operator for operator in settings.oidc_operators)
     assert settings.oidc_client_secret
     provider: Any = OAuth().register(
         "company",
@@ -68,7 +69,12 @@ def add_to(app: FastAPI, site: Site) -> None:
     @app.get("/login/oidc/callback")
     async def finish(request: Request) -> Response:
         try:
-            claims = (await provider.authorize_access_token(request))["userinfo"]
+            token = await provider.authorize_access_token(request)
+            claims = token["userinfo"]  # those of the ID token
+            # A provider may leave these out of the ID token, and Okta does.
+            is_thin = not {"email", "email_verified"} <= claims.keys()
+            if is_thin and lists_addresses and "userinfo_endpoint" in provider.server_metadata:
+                claims = await provider.userinfo(token=token)
         except FAULTS as error:
             log.warning("oidc.failed", error=error)
             raise Stranger("The company's sign-in did not succeed. Try again.") from error
