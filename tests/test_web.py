@@ -64,6 +64,13 @@ async def test_a_bad_page_is_named(web, internet, response, cause):
         await web.read("http://site.test/")
 
 
+@pytest.mark.parametrize("failed", [[], [["brave", "too many requests"]]])
+async def test_a_search_whose_engines_failed_is_not_taken_for_one_that_found_nothing(web, internet, failed):
+    internet.pages["/search"] = httpx2.Response(200, json={"results": [], "unresponsive_engines": failed})
+    said, urls = await web.search("tides")
+    assert ("did not answer" in said, urls) == (bool(failed), [])
+
+
 @on_slack
 async def test_only_urls_from_people_and_searches_are_opened(world, platform, model, hearth, internet):
     platform.speed, channel = 20, await platform.channel()

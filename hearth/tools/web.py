@@ -77,11 +77,16 @@ class Web:
         if response.status_code == 403:
             raise WebFailed("SearXNG refused. Its settings must list json under search.formats.")
         try:
-            results = [one for one in json.loads(body)["results"] if as_sent(one.get("url") or "")][:MOST_RESULTS]
+            found = json.loads(body)
+            results = [one for one in found["results"] if as_sent(one.get("url") or "")][:MOST_RESULTS]
             lines = [f"{one.get('title')}\n{one['url']}\n{html.unescape(one.get('content') or '')}" for one in results]
         except ValueError, KeyError, TypeError, AttributeError:
             raise WebFailed(f"The search failed (status {response.status_code}).") from None
-        return "\n\n".join(lines) or "Nothing was found.", [as_sent(one["url"]) for one in results]
+        # SearXNG answers 200 even when every engine has turned it away.
+        nothing = "Nothing was found." + " Some search engines did not answer." * bool(
+            found.get("unresponsive_engines")
+        )
+        return "\n\n".join(lines) or nothing, [as_sent(one["url"]) for one in results]
 
     async def read(self, address: str) -> str:
         url = httpx2.URL(as_sent(address))
