@@ -14,6 +14,7 @@ WORDLESS = (
     *("hearth.", "gen_ai.usage.", "gen_ai.aggregated_usage.", "gen_ai.operation.name", "gen_ai.provider.name"),
     *("gen_ai.request.model", "gen_ai.response.model", "gen_ai.response.finish_reasons", "gen_ai.tool.name"),
 )
+LANGFUSE = {"x-langfuse-ingestion-version": "4"}  # or it may show a trace ten minutes late
 
 
 class _WithoutText(OTLPSpanExporter):
@@ -40,7 +41,7 @@ def _wordless(span: ReadableSpan) -> ReadableSpan:
 
 def provider_for(settings: Settings) -> TracerProvider:
     secret, exporter = settings.traces_authorization, OTLPSpanExporter if settings.traces_with_text else _WithoutText
-    headers = {"Authorization": secret.get_secret_value()} if secret else {}
+    headers = LANGFUSE | ({"Authorization": secret.get_secret_value()} if secret else {})
     provider = TracerProvider(resource=Resource.create({"service.name": "hearth"}))
     provider.add_span_processor(BatchSpanProcessor(exporter(settings.traces_url, headers=headers, timeout=3)))
     return provider

@@ -93,6 +93,9 @@ async def test_nothing_but_health_answers_a_stranger(world):
     for path in ("/healthz", "/readyz", "/metrics"):
         assert not re.search(f"{SECRET}|alice", await stranger.read(path), re.IGNORECASE)
     assert 'hearth_up{part="slack"} 1.0' in await stranger.read("/metrics")
+    for version in ("0.0.4", "1.0.0"):
+        scraped = await stranger.http.get(f"{world.url}/metrics", headers={"Accept": f"text/plain;version={version}"})
+        assert f"version={version}" in scraped.headers["Content-Type"]
 
 
 @on_slack

@@ -13,6 +13,7 @@ class Collector(Server):
     def routes(self):
         async def take(request):
             assert request.headers["Authorization"] == "Basic a2V5"
+            assert request.headers["X-Langfuse-Ingestion-Version"] == "4"
             self.received += await request.read()
             return web.Response()
 

@@ -20,8 +20,9 @@ def routes(site: Site) -> list[Route]:
         is_ready = all(parts.values())
         return JSONResponse({"ready": is_ready, **parts}, status_code=200 if is_ready else 503)
 
-    async def metrics(_: Request) -> Response:
-        from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, ProcessCollector, generate_latest
+    async def metrics(request: Request) -> Response:
+        from prometheus_client import CollectorRegistry, Gauge, ProcessCollector
+        from prometheus_client.exposition import choose_encoder
 
         ProcessCollector(registry=(registry := CollectorRegistry()))
         up = Gauge("hearth_up", "Whether a part is connected", ["part"], registry=registry)
@@ -31,6 +32,7 @@ def routes(site: Site) -> list[Route]:
         with suppress(DatabaseDown):
             for queue, count in (await health.queues(site.governance.database)).items():
                 waiting.labels(queue).set(count)
-        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+        encode, media_type = choose_encoder(request.headers.get("accept", ""))
+        return Response(encode(registry), media_type=media_type)
 
     return [Route("/healthz", alive), Route("/readyz", ready), Route("/metrics", metrics)]
