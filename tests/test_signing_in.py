@@ -139,7 +139,7 @@ async def test_guesses_are_limited_and_forms_and_hosts_are_checked(world, channe
 
 @on_slack
 @pytest.mark.slow
-async def test_a_company_account_is_an_operator_or_whoever_it_was_tied_to(world, platform):
+async def test_a_company_account_is_an_operator_or_whoever_it_was_tied_to(world, platform, hearth):
     channel = await platform.channel()
     async with FakeProvider() as provider:
         await world.start(http=True, **provider.settings, oidc_operators="Ops@example.com")
@@ -152,6 +152,7 @@ async def test_a_company_account_is_an_operator_or_whoever_it_was_tied_to(world,
         operator = {"email": "ops@example.com", "email_verified": True}
         assert "ops@example.com" in (await sign_in(**operator)).text
         assert (await world.audited("console.sign_in"))[-1]["actor"] == "hearth:operator:ops@example.com"
+        assert "console.sign_in" in await hearth.ok("audit", "list", "--actor", "hearth:operator:ops@example.com")
         faults = {"email_verified": False, "aud": "another", "iss": "http://127.0.0.1:1", "exp": 1, "nonce": "old"}
         for claim, value in faults.items():
             assert (await sign_in(**operator | {claim: value})).status_code == 401, claim

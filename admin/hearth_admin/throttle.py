@@ -22,18 +22,12 @@ class Throttle:
         self._times: dict[Hashable, deque[float]] = {}
 
     def admit(self, key: Hashable, per_minute: int) -> None:
-        self.check(key, per_minute)
-        self.count(key)
-
-    def check(self, key: Hashable, per_minute: int) -> None:
-        times, now = self._times.get(key, deque()), time.monotonic()
+        self._times[key] = times = self._times.pop(key, deque())  # so that the first key is the stalest
+        now = time.monotonic()
         while times and times[0] <= now - 60:
             times.popleft()
         if len(times) >= per_minute:
             raise TooOften(self._what, math.ceil(times[0] + 60 - now))
-
-    def count(self, key: Hashable) -> None:
-        self._times[key] = times = self._times.pop(key, deque())  # so that the first key is the stalest
-        times.append(time.monotonic())
+        times.append(now)
         if len(self._times) > MOST_KEYS:
             del self._times[next(iter(self._times))]

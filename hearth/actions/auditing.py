@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from hearth.actions.caller import Caller, Room
+from hearth.actions.granting import person_called
 from hearth.errors import Missing
 from hearth.governance import chain, trail
-from hearth.governance.audit import Key
+from hearth.governance.audit import HEARTH, OPERATOR, Key, is_operator
 from hearth.governance.trail import Filter, Line
 from hearth.memory import recall
 from hearth.memory.recall import Remembered
@@ -38,6 +39,13 @@ class Activity:
     timed: int
     median: float | None
     slow: float | None  # the 95th percentile
+
+
+async def actor_called(caller: Caller, name: str) -> str:
+    """As the log names them."""
+    if name == HEARTH or is_operator(name):
+        return name
+    return OPERATOR if name == "operator" else await person_called(caller, name)
 
 
 async def _theirs(caller: Caller, wanted: Filter) -> Filter:

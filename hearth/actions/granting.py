@@ -66,8 +66,7 @@ async def share(source: Room, reader: Room) -> list[Fact]:
     if not source.caller.is_operator and (reader.channel.kind == "direct" or reader.channel.platform == PROJECT):
         raise HearthError("Only a chat channel can be given another's memory.", "Your own chat reads yours already.")
     fact = grants.sharing(reader.scope, source.scope, reader_kind=reader.channel.kind, source_kind=source.channel.kind)
-    await _change(source.caller, source.channel, [fact], await source.require("can_share"), giving=True)
-    return [fact]
+    return await _change(source.caller, source.channel, [fact], await source.require("can_share"), giving=True)
 
 
 async def stop_sharing(source: Room, reader_key: int | None) -> list[Fact]:
@@ -85,8 +84,7 @@ async def grant_tools(room: Room, names: Sequence[str], *, giving: bool) -> list
         if len(await catalog.find(caller.database, caller.settings, map(storable, names))) < len(set(names)):
             raise Missing("There is no such tool.")
     facts = [Fact(room.scope.channel, "granted", f"tool:{storable(name)}") for name in names]
-    changed = await _change(caller, room.channel, facts, verdict, giving=giving)
-    return facts if giving else changed
+    return await _change(caller, room.channel, facts, verdict, giving=giving)
 
 
 def check_role(role: str) -> None:
@@ -101,8 +99,7 @@ async def grant_role(room: Room, subject: str, role: str, *, giving: bool) -> li
     await room.caller.require_oversight("admin")
     if giving and role == "blocked":
         await _spare_admins(room.caller, subject)
-    changed = await _change(room.caller, room.channel, facts, verdict, giving=giving)
-    return facts if giving else changed
+    return await _change(room.caller, room.channel, facts, verdict, giving=giving)
 
 
 async def admit(project: Room, who: str, *, giving: bool) -> list[Fact]:
@@ -114,8 +111,7 @@ async def admit(project: Room, who: str, *, giving: bool) -> list[Fact]:
     if person_id == project.caller.person.id and not giving:
         raise HearthError("You cannot remove yourself.", "Archive the project instead.")
     facts = [Fact(tuples.person(person_id), "member", project.scope.channel)]
-    changed = await _change(project.caller, project.channel, facts, verdict, giving=giving)
-    return facts if giving else changed
+    return await _change(project.caller, project.channel, facts, verdict, giving=giving)
 
 
 async def members(room: Room) -> dict[str, str]:
@@ -134,11 +130,10 @@ async def block_everywhere(caller: Caller, person_id: str, *, giving: bool) -> l
     verdict, who = await caller.require_oversight("admin"), tuples.person(person_id)
     if giving:
         await _spare_admins(caller, who)
-    facts, changed = [], list[Fact]()
+    facts = []
     for account, workspace in (await caller.workspaces()).items():
-        facts.append(fact := Fact(who, "blocked", account))
-        changed += await _change(caller, workspace, [fact], verdict, giving=giving)
-    return facts if giving else changed
+        facts += await _change(caller, workspace, [Fact(who, "blocked", account)], verdict, giving=giving)
+    return facts
 
 
 async def _spare_admins(caller: Caller, who: str) -> None:
@@ -150,9 +145,11 @@ async def _spare_admins(caller: Caller, who: str) -> None:
 async def _change(
     caller: Caller, channel: Channel | Workspace | None, facts: list[Fact], verdict: Verdict, *, giving: bool
 ) -> list[Fact]:
+    """Return those that now hold, or those that were taken away."""
     async with caller.database.transaction() as transaction:
         audit, where = caller.governance.audit, channel or caller.workspace
-        return await grants.change(transaction, audit, facts, where, caller.person.id, giving=giving, verdict=verdict)
+        done = await grants.change(transaction, audit, facts, where, caller.person.id, giving=giving, verdict=verdict)
+    return facts if giving else done
 
 
 async def _readers(room: Room) -> list[Fact]:
@@ -167,17 +164,19 @@ async def listed(caller: Caller) -> list[Fact]:
         return facts
     ours = {f"{kind}:{one.key}" for one in await caller.known() for kind in ("channel", "memory")}
     ours.add(f"workspace:{caller.workspace_id}")
-    return [fact for fact in facts if (fact.subject if fact.relation == "granted" else fact.object) in ours]
+    return [fact for fact in facts if _holder(fact) in ours]
+
+
+def _holder(fact: Fact) -> str:
+    """The channel, memory or workspace in which a grant holds."""
+    return fact.subject if fact.relation == "granted" else fact.object
 
 
 async def revoke(caller: Caller, fact: Fact) -> None:
     """Taking away opens nothing, so an admin may do it in a channel that they cannot read."""
     if fact not in await listed(caller):
         raise Missing("That is not granted.")
-    verdict, holder = (
-        await caller.require_oversight("admin"),
-        fact.subject if fact.relation == "granted" else fact.object,
-    )
+    verdict, holder = await caller.require_oversight("admin"), _holder(fact)
     found = [] if holder.startswith("workspace:") else await caller.directory.with_keys([int(tuples.id_in(holder))])
     if fact.relation == "blocked" and fact.subject == tuples.person(caller.person.id):
         raise Denied(Verdict(fact._replace(relation="can_manage"), False))

@@ -37,6 +37,12 @@ async def theirs(queries: Queries, room: Room, name: str) -> Open | Session:
     return found
 
 
+async def _still_open(queries: Queries, room: Room, name: str) -> Open:
+    if not isinstance(session := await theirs(queries, room, name), Open):
+        raise Conflict("That session is closed already.", "Start another.")
+    return session
+
+
 async def note_memory(transaction: Queries, room: Room, name: str, memory: recall.Remembered) -> None:
     if isinstance(await theirs(transaction, room, name), Open):
         await sessions.note_memory(transaction, room.scope, name, memory)
@@ -49,15 +55,13 @@ async def close(room: Room, name: str, summary: str, scores: Scores | None) -> S
     verdict, scope, directory = await room.require("can_write"), room.scope, room.caller.directory
     if not 0 < len(summary.strip()) <= LONGEST_SUMMARY:
         raise HearthError(f"A session's summary has 1 to {LONGEST_SUMMARY:,} characters.")
-    if not isinstance(session := await theirs(room.database, room, name), Open):
-        raise Conflict("That session is closed already.", "Start another.")
+    session = await _still_open(room.database, room, name)
     entry = session.entry(summary.strip(), datetime.now(UTC), [], None)
     prepared = await store.prepare(
         directory, scope, [replace(entry, detail={**(entry.detail or {}), "visiting": True})]
     )
     async with room.database.transaction() as transaction:
-        if not isinstance(session := await theirs(transaction, room, name), Open):
-            raise Conflict("That session is closed already.", "Start another.")
+        session = await _still_open(transaction, room, name)
         scores = scores or await sessions.held_scores(transaction, session)
         await sessions.end(transaction, session)
         await store.save(transaction, scope, prepared)

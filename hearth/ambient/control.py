@@ -43,6 +43,11 @@ class Situation:
     spoke_at: list[datetime]
     limits: list[Standing]
 
+    @property
+    def own_limits(self) -> list[Standing]:
+        """Ambient mode's, and not the channel's or the workspace's."""
+        return [limit for limit in self.limits if limit.account.startswith("ambient:")]
+
     def obstacle(self, *, to_spend: bool) -> str | None:
         """A draft that is paid for needs no more room in the budget, but must not be past it."""
         has_budget = all(

@@ -115,7 +115,6 @@ def mute_in_words(rules: Rules) -> str:
 def described(situation: Situation) -> dict[str, str]:
     rules, now = situation.rules, datetime.now(UTC)
     quiet = f"{rules.quiet_from:%H:%M} to {rules.quiet_until:%H:%M}" if rules.quiet_from else "none"
-    own = [limit for limit in situation.limits if limit.account.startswith("ambient:")]
     return {
         "Mode": MODES[rules.mode],
         **({"Muted": mute_in_words(rules)} if rules.is_muted(now) else {}),
@@ -123,6 +122,6 @@ def described(situation: Situation) -> dict[str, str]:
         "Cooldown": in_words(rules.cooldown),
         "Posts": f"{rules.posts_today(now, situation.spoke_at)} today, of at most {rules.daily_posts}",
         "Quiet hours": f"{quiet} ({zone_in_words(rules.zone)})",
-        "Budget": "; ".join(f"{quantity(limit.spent, limit.unit)} used of {limit}" for limit in own)
+        "Budget": "; ".join(f"{quantity(limit.spent, limit.unit)} used of {limit}" for limit in situation.own_limits)
         or "no limit of its own",
     }

@@ -4,7 +4,8 @@ from hearth.actions import issuing, signing_in
 from hearth.actions.caller import Operator
 from hearth.actions.granting import person_called
 from hearth.cli.naming import room_called
-from hearth.cli.session import as_operator, say, say_json
+from hearth.cli.session import as_operator
+from hearth.cli.terminal import say, say_json
 from hearth.governance.audit import OPERATOR
 
 

@@ -10,13 +10,12 @@ import typer
 
 from hearth.actions import auditing
 from hearth.actions.caller import Operator
-from hearth.actions.granting import person_called
-from hearth.cli.session import as_operator, opened, say, say_json, with_governance
+from hearth.cli.session import as_operator, with_governance
+from hearth.cli.terminal import opened, say, say_json
 from hearth.governance import chain, trail
-from hearth.governance.audit import HEARTH, OPERATOR, Key
+from hearth.governance.audit import Key
 from hearth.governance.bundle import Governance
 from hearth.governance.limits import quantity
-from hearth.memory.directory import Directory
 from hearth.settings import Settings
 from hearth.timing.moments import moment_in
 from hearth.transfer.exporter import audit_csv_writer
@@ -37,10 +36,9 @@ def write(asked: Asked, form: str, output: Path | None, latest: int | None) -> N
     since, until = moment_in(asked.since, is_end=False), moment_in(asked.until, is_end=True)
 
     async def job(operator: Operator) -> None:
-        database, actor, count = operator.database, asked.actor, 0
-        channel = asked.channel and (await Directory(database).one_for_operator(asked.channel))[0].id
-        if actor and actor not in (HEARTH, OPERATOR):
-            actor = OPERATOR if actor == "operator" else await person_called(operator, actor)
+        database, count = operator.database, 0
+        channel = asked.channel and (await operator.directory.one_for_operator(asked.channel))[0].id
+        actor = asked.actor and await auditing.actor_called(operator, asked.actor)
         wanted = trail.Filter(since, until, channel, actor, asked.action and asked.action.lower())
         with opened(output, "utf-8-sig" if form == "csv" else "utf-8") as out:
             put = _writer(form, out)

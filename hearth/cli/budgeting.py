@@ -7,7 +7,8 @@ from hearth.actions import budgeting
 from hearth.actions.caller import Operator
 from hearth.actions.granting import person_called
 from hearth.cli.naming import channel_called
-from hearth.cli.session import as_operator, say, say_json, with_governance
+from hearth.cli.session import as_operator, with_governance
+from hearth.cli.terminal import say, say_json
 from hearth.errors import HearthError
 from hearth.governance import limits, tuples
 from hearth.governance.audit import OPERATOR

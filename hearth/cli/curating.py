@@ -5,7 +5,8 @@ from hearth.actions.caller import Operator
 from hearth.actions.remembering import Change
 from hearth.cli.naming import room_called
 from hearth.cli.searching import entry_as_json, entry_as_text
-from hearth.cli.session import as_operator, confirm, say, say_json
+from hearth.cli.session import as_operator
+from hearth.cli.terminal import confirm, say, say_json
 from hearth.errors import HearthError
 from hearth.memory import erasure, memories, recall
 from hearth.memory.directory import Directory, local_channel

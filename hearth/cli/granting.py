@@ -5,7 +5,8 @@ import typer
 from hearth.actions import granting
 from hearth.actions.caller import Known, Operator
 from hearth.cli.naming import channel_called, room_called
-from hearth.cli.session import agrees, as_operator, say, say_json, with_governance
+from hearth.cli.session import as_operator, with_governance
+from hearth.cli.terminal import agrees, say, say_json
 from hearth.cli.tooling import tools_called
 from hearth.errors import HearthError
 from hearth.governance import grants, tuples

@@ -3,7 +3,8 @@
 from hearth.actions import channels
 from hearth.actions.caller import Operator
 from hearth.cli.naming import room_called
-from hearth.cli.session import as_operator, say, say_json
+from hearth.cli.session import as_operator
+from hearth.cli.terminal import say, say_json
 from hearth.memory.guidance import Aspect
 
 

@@ -13,7 +13,8 @@ from hearth.actions.caller import Caller, Operator
 from hearth.actions.kit import Kit
 from hearth.actions.reception import Reception
 from hearth.chat.conduct import Conduct
-from hearth.cli.session import open_for_a_command, say
+from hearth.cli.session import open_for_a_command
+from hearth.cli.terminal import say
 from hearth.concurrency import cancel
 from hearth.documents.converter import Converter
 from hearth.errors import HearthError

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from hearth.actions.caller import Operator, Room
 from hearth.cli.naming import room_called
-from hearth.cli.session import agrees, as_operator, say, say_json
+from hearth.cli.session import as_operator
+from hearth.cli.terminal import agrees, say, say_json
 from hearth.errors import HearthError
 from hearth.letta import importing, mirrors
 from hearth.letta.connecting import server_for

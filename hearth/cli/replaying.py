@@ -15,7 +15,8 @@ from hearth.ambient import replay as replays
 from hearth.ambient.judging import USUAL_OUTPUT, Case, Judgement
 from hearth.ambient.replay import History, Outcome
 from hearth.ambient.rules import Rules
-from hearth.cli.session import ProgressLine, say, say_json, with_governance
+from hearth.cli.session import with_governance
+from hearth.cli.terminal import Problems, ProgressLine, say, say_json
 from hearth.errors import HearthError
 from hearth.governance import limits
 from hearth.governance.audit import OPERATOR
@@ -49,15 +50,9 @@ class Asked:
         moment_in(self.since, is_end=False)
 
 
-def _problem(problems: list[str], problem: str) -> None:
-    problems.append(problem)
-    if len(problems) <= 100:
-        say(f"hearth: {problem}", aside=True)
-
-
 def gate_only(asked: Asked) -> None:
     """For a path it needs no database."""
-    since, problems = moment_in(asked.since, is_end=False), list[str]()
+    since, problems = moment_in(asked.since, is_end=False), Problems(ProgressLine())
 
     def show(channel_id: str, heard: talk.Heard) -> None:
         if asked.as_json:
@@ -74,7 +69,7 @@ def gate_only(asked: Asked) -> None:
 
     if asked.path is None:
         return with_governance(stored)
-    messages = messages_in(asked.path, lambda problem: _problem(problems, problem))
+    messages = messages_in(asked.path, problems.report)
     if asked.channel:
         wanted = asked.channel.lstrip("#").casefold()
         messages = [(where, one) for where, one in messages if wanted in (where.id.casefold(), where.title.casefold())]
@@ -86,11 +81,11 @@ def gate_only(asked: Asked) -> None:
     for channel, message in messages:
         if since is None or message.sent_at >= since:
             show(channel.id, heard[message.key])
-    raise typer.Exit(bool(problems))
+    raise typer.Exit(problems.count > 0)
 
 
 def replay(asked: Asked, yes: bool, most_shown: int) -> None:
-    line, problems = ProgressLine(), list[str]()
+    problems = Problems(line := ProgressLine())
 
     async def job(governance: Governance, settings: Settings) -> None:
         async with AsyncExitStack() as stack:
@@ -110,17 +105,17 @@ def replay(asked: Asked, yes: bool, most_shown: int) -> None:
             await _judge(governance, settings, histories, line, stored=asked.path is None)
             line.clear()
         lines = report.lines_of(histories, settings.ambient_wait)
-        problems.extend(["unjudged"] * bool(lines[0]["unjudged"]))
+        problems.count += lines[0]["unjudged"]
         for one in lines if asked.as_json else report.page(lines, most_shown):
             say(one) if isinstance(one, str) else say_json(one)
 
     with_governance(job)
-    raise typer.Exit(bool(problems))
+    raise typer.Exit(problems.count > 0)
 
 
 @asynccontextmanager
 async def _scratch(
-    path: Path, settings: Settings, line: ProgressLine, problems: list[str]
+    path: Path, settings: Settings, line: ProgressLine, problems: Problems
 ) -> AsyncIterator[tuple[Database, Embedder]]:
     """A database of its own, so that hearth's memory is left as it is. Embedding it must cost nothing."""
     is_local = settings.embedding_model.startswith(LOCAL_PREFIX)
@@ -128,12 +123,7 @@ async def _scratch(
     with tempfile.TemporaryDirectory(prefix="hearth-replay-") as folder:
         aside = settings.model_copy(update={"home": Path(folder), "database_url": None, "embedding_model": model})
         async with open_database(aside) as database:
-            importer = Importer(
-                database,
-                aside,
-                lambda problem: _problem(problems, problem),
-                lambda tally: line.show(f"Reading: {tally.read:,}"),
-            )
+            importer = Importer(database, aside, problems.report, lambda tally: line.show(f"Reading: {tally.read:,}"))
             await importer.run(path)
             embedder = embedder_for(aside)
             await wait_until_embedded(

@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 from hearth.actions import channels
 from hearth.actions.caller import Operator
 from hearth.cli.naming import channel_called, room_called, rooms_called
-from hearth.cli.session import as_operator, confirm, say, say_json, with_governance
+from hearth.cli.session import as_operator, with_governance
+from hearth.cli.terminal import confirm, say, say_json
 from hearth.errors import HearthError
 from hearth.events import Channel
 from hearth.governance.bundle import Governance

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hearth.archive import MALFORMED, cause_of
-from hearth.cli.session import say, say_json, with_governance
+from hearth.cli.session import with_governance
+from hearth.cli.terminal import say, say_json
 from hearth.errors import HearthError
 from hearth.governance.bundle import Governance
 from hearth.governance.policy import Scope

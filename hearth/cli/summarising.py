@@ -5,7 +5,7 @@ import math
 from hearth import logs
 from hearth.agent.prompt import BYTES_PER_TOKEN, LINE_OVERHEAD
 from hearth.cli import loop
-from hearth.cli.session import ProgressLine, agrees, say
+from hearth.cli.terminal import ProgressLine, agrees, say
 from hearth.errors import HearthError
 from hearth.memory import recall, summary
 from hearth.memory.directory import Directory

@@ -12,7 +12,8 @@ from hearth.actions.caller import Operator
 from hearth.chat.conduct import Conduct
 from hearth.cli.naming import room_called
 from hearth.cli.searching import entry_as_json, entry_as_text
-from hearth.cli.session import ProgressLine, as_operator, say, say_json, with_governance
+from hearth.cli.session import as_operator, with_governance
+from hearth.cli.terminal import ProgressLine, say, say_json
 from hearth.dreaming import progress
 from hearth.dreaming.dreamer import Dreamer
 from hearth.governance.bundle import Governance

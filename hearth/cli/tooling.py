@@ -6,7 +6,8 @@ from pathlib import Path
 
 import typer
 
-from hearth.cli.session import say, say_json, with_governance
+from hearth.cli.session import with_governance
+from hearth.cli.terminal import say, say_json
 from hearth.documents.converter import Converter
 from hearth.errors import HearthError
 from hearth.governance import grants, tuples

@@ -10,7 +10,8 @@ from hearth.actions import transferring
 from hearth.actions.caller import Operator
 from hearth.cli import loop
 from hearth.cli.naming import rooms_called
-from hearth.cli.session import ProgressLine, as_operator, opened, say, say_json
+from hearth.cli.session import as_operator
+from hearth.cli.terminal import Problems, ProgressLine, opened, say, say_json
 from hearth.documents.converter import Converter
 from hearth.documents.kinds import Unreadable, check_size
 from hearth.errors import HearthError
@@ -19,22 +20,15 @@ from hearth.settings import Settings, read
 from hearth.transfer import exporter
 from hearth.transfer.importer import wait_until_embedded
 
-MOST_PROBLEMS_SHOWN = 100
-
 
 def import_(path: Path, channel: str | None, wait: bool, as_json: bool) -> None:
-    line, shown = ProgressLine(), 0
-
-    def report(problem: str) -> None:
-        nonlocal shown
-        shown += 1
-        if shown <= MOST_PROBLEMS_SHOWN:
-            line.clear()
-            say(f"hearth: {problem}", aside=True)
+    problems = Problems(line := ProgressLine())
 
     async def job(operator: Operator) -> None:
         database = operator.database
-        tally = await transferring.import_all(operator, path, channel, report, lambda tally: line.show(str(tally)))
+        tally = await transferring.import_all(
+            operator, path, channel, problems.report, lambda tally: line.show(str(tally))
+        )
         if wait:
             embedder = embedder_for(operator.settings, operator.governance.budgets)
             await wait_until_embedded(
@@ -48,7 +42,7 @@ def import_(path: Path, channel: str | None, wait: bool, as_json: bool) -> None:
             say(str(tally))
 
     as_operator(job)
-    raise typer.Exit(shown > 0)
+    raise typer.Exit(problems.count > 0)
 
 
 def export(channel: str | None, is_csv: bool, output: Path | None) -> None:

@@ -9,7 +9,8 @@ from hearth.ambient import control, drafts
 from hearth.ambient.report import message_line, quoted
 from hearth.ambient.settings import described, for_the_audit
 from hearth.cli.naming import channel_called, room_called, rooms_called
-from hearth.cli.session import as_operator, say, say_json, with_governance
+from hearth.cli.session import as_operator, with_governance
+from hearth.cli.terminal import say, say_json
 from hearth.errors import HearthError
 from hearth.events import Channel
 from hearth.governance.bundle import Governance
@@ -33,7 +34,7 @@ def _show(channel: Channel, situation: control.Situation, as_json: bool) -> None
     if not as_json:
         say("\n".join([channel.title, *(f"  {name + ':':<13}{value}" for name, value in described(situation).items())]))
         return
-    rules, own = situation.rules, [limit for limit in situation.limits if limit.account.startswith("ambient:")]
+    rules, own = situation.rules, situation.own_limits
     state = {"cooldown": rules.cooldown.total_seconds(), "muted": rules.is_muted(datetime.now(UTC))}
     state_of = {
         "budget": [

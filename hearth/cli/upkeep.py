@@ -8,7 +8,7 @@ import typer
 
 from hearth import logs
 from hearth.cli import loop
-from hearth.cli.session import opened
+from hearth.cli.terminal import opened
 from hearth.doctor import examine
 from hearth.errors import HearthError
 from hearth.memory.embedder import embedder_for

@@ -114,9 +114,8 @@ class Server:
         return value != block.value
 
     async def delete_block(self, block: BlockResponse) -> None:
-        await self.fill_block(
-            block, ""
-        )  # an update rebuilds the prompts of the block's agents, and a deletion does not
+        """It is emptied first: an update rebuilds the prompts of the block's agents, and a deletion does not."""
+        await self.fill_block(block, "")
         with _failures(), suppress(NotFoundError):
             await self._client.blocks.delete(block.id)
 

@@ -57,9 +57,8 @@ async def briefing(queries: Queries, scope: Scope, now: datetime, tokens: int = 
     each, longest = max(2, min(tokens // 200, 20)), max(100, min(tokens // 3, 600))
     recent = await sessions.latest(queries, scope, max(each, DRIFT_OVER))
     live = await matters.listed(queries, scope, which="newest", limit=each, remarks=3)
-    lively = (
-        await vitality.standing(queries, scope, now, only_recent=True) if tokens > SHORT else []
-    )  # search has those
+    # A short one comes with a search, which finds the memories that matter.
+    lively = await vitality.standing(queries, scope, now, only_recent=True) if tokens > SHORT else []
     offered = {
         "Recent sessions": [_of_session(one, longest) for one in reversed(recent[-each:])],
         **{

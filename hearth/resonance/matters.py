@@ -145,13 +145,18 @@ async def page(
     queries: Queries, scope: Scope, kind: Kind, status: str | None, target: str | None, limit: int, after: int | None
 ) -> list[Matter]:
     """Oldest first, in all that the scope reads. With no status, the live ones; with "all", every one."""
-    if status not in (None, "all", *STATUSES[kind]):
-        raise HearthError(f"That is no status of a {kind}.", f"They are {', '.join(STATUSES[kind])}.")
+    if status != "all":
+        _check_status(kind, status)
     statuses = LIVE if status is None else STATUSES[kind] if status == "all" else [status]
     wanted = {"kind": kind, "statuses": list(statuses), "target": target, "after": after or 0}
     return await _with_remarks(
         queries, await queries.run(PAGE, channels=list(scope.readable), **wanted, limit=limit), 20
     )
+
+
+def _check_status(kind: Kind, status: str | None) -> None:
+    if status not in (None, *STATUSES[kind]):
+        raise HearthError(f"That is no status of a {kind}.", f"They are {', '.join(STATUSES[kind])}.")
 
 
 async def _with_remarks(queries: Queries, rows: Sequence[Row], most: int) -> list[Matter]:
@@ -174,8 +179,7 @@ def entries_for(
         for key in (one.entry.id, one.entry.text)
     }
     for update, sources in sorted(updates, key=lambda one: one[0].kind != "inquiry"):
-        if update.status not in (None, *STATUSES[update.kind]):
-            raise HearthError(f"That is no status of a {update.kind}.", f"They are {', '.join(STATUSES[update.kind])}.")
+        _check_status(update.kind, update.status)
         said = next((source for source in sources if source.kind == "message"), None)
         base = Entry(
             "",

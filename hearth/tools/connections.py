@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -62,7 +61,7 @@ class _Connection:
 class Connections:
     def __init__(self, patience: float) -> None:
         self._patience = patience
-        self._idle: dict[tuple[str, int], list[tuple[_Connection, asyncio.TimerHandle]]] = defaultdict(list)
+        self._idle: dict[_Connection, tuple[tuple[str, int], asyncio.TimerHandle]] = {}
         self._open: set[asyncio.Task[Any]] = set()
         self._turns = KeyedLimit(AT_ONCE)
 
@@ -104,13 +103,13 @@ class Connections:
                 cause = error.cause if isinstance(error, ServerFailed) else f"it took more than {self._patience:g} s"
                 last_words = connection.last_words.decode(errors="replace").strip()
                 raise ServerFailed(server.without_secrets(cause)[:1000], server.without_secrets(last_words)) from None
-        rest = IDLE if sum(map(len, self._idle.values())) < MOST_IDLE else 0
-        self._idle[key].append((connection, asyncio.get_running_loop().call_later(rest, self._retire, key, connection)))
+        rest = IDLE if len(self._idle) < MOST_IDLE else 0
+        self._idle[connection] = key, asyncio.get_running_loop().call_later(rest, self._retire, connection)
         return result
 
     def _take(self, key: tuple[str, int], server: Server) -> _Connection:
-        while self._idle[key]:
-            connection, timer = self._idle[key].pop()
+        for connection in [one for one, (serves, _) in reversed(self._idle.items()) if serves == key]:
+            _, timer = self._idle.pop(connection)
             timer.cancel()
             if not connection.task.done():
                 return connection
@@ -119,8 +118,8 @@ class Connections:
         connection.task.add_done_callback(self._open.discard)
         return connection
 
-    def _retire(self, key: tuple[str, int], connection: _Connection) -> None:
-        self._idle[key] = [idle for idle in self._idle[key] if idle[0] is not connection]
+    def _retire(self, connection: _Connection) -> None:
+        del self._idle[connection]
         connection.closing.set()
 
 

@@ -31,7 +31,7 @@ class Step:
 
     tool: str
     arguments: dict[str, Any]
-    outcome: str = "waiting"  # then ran, failed or refused
+    outcome: str = "waiting"  # in the end ran, failed or refused; a task's may first be held, decided or running
     result: str = ""
     urls: list[str] = field(default_factory=list)  # that a web search supplied
 

@@ -6,10 +6,9 @@ from typing import Any
 from fastapi import Response
 
 from hearth.actions import auditing
-from hearth.actions.granting import person_called
 from hearth.errors import HearthError
 from hearth.governance import grants, trail
-from hearth.governance.audit import HEARTH, OPERATOR, is_operator
+from hearth.governance.audit import OPERATOR
 from hearth.timing.moments import moment_in
 from hearth.transfer import exporter
 from hearth_admin.console.visit import Page, Visit, download, whole_number
@@ -38,11 +37,11 @@ async def _filter(visit: Visit) -> trail.Filter:
     since, until = (
         moment_in(visit.get(one) or None, is_end=one == "until", zone=visit.zone) for one in ("since", "until")
     )
-    name, actor = visit.get("channel"), OPERATOR if visit.get("actor") == "operator" else visit.get("actor")
+    name, actor = visit.get("channel"), visit.get("actor")
     channel = (await visit.caller.one_known(name)).channel.id if name else None
-    if actor and actor != HEARTH and not is_operator(actor):
+    if actor:
         with suppress(HearthError):  # someone who has left is still in the log, under their id
-            actor = await person_called(visit.caller, actor)
+            actor = await auditing.actor_called(visit.caller, actor)
     action, verdict = visit.get("action").lower(), visit.get("verdict", VERDICTS)
     return trail.Filter(since, until, channel, actor or None, action or None, verdict or None)
 

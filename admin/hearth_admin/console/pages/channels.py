@@ -65,12 +65,8 @@ async def retain(visit: Visit) -> Response:
     if days and not visit.field("sure"):
         raise HearthError("Older messages would be erased for good.", "Tick the box to go ahead.")
     await channels.set_retention(room, days)
-    visit.site.start(_apply_retention(visit))
+    visit.site.start(erasure.apply_retention(room.database, visit.site.governance.audit))
     return visit.done(f"What is older than {days:,} days is being erased." if days else "Everything is kept.")
-
-
-async def _apply_retention(visit: Visit) -> None:
-    await erasure.apply_retention(visit.caller.database, visit.site.governance.audit)
 
 
 @router.takes("/channel/tool")
