@@ -19,6 +19,7 @@ import ijson
 from hearth.errors import HearthError
 
 LARGEST_RECORD = 64 * 2**20  # bytes of one JSON value; a ChatGPT conversation is one
+DEEPEST = 200  # levels of one JSON value
 MOST_COMPRESSED = 1000  # text packs about tenfold
 LONG_LINE = 2**20  # bytes
 # Coding agents keep their transcripts in these hidden folders, in the parts named.
@@ -26,6 +27,7 @@ AGENT_HOMES = {".claude": ("projects",), ".codex": ("sessions", "archived_sessio
 READ_ERRORS = (OSError, EOFError, zipfile.BadZipFile, zlib.error, zstd.ZstdError, RuntimeError, NotImplementedError)
 # What reading a record raises when the record is not as its format says.
 MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError, IndexError, RecursionError)
+_DESCENTS = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 
 
 class BadRecord(ValueError):
@@ -87,7 +89,7 @@ class Archive:
         try:
             with self.open(name) as file:
                 source = _Metered(file)
-                for number, record in enumerate(ijson.items(source, prefix, use_float=True), 1):
+                for number, record in enumerate(ijson.items(ijson.parse(_shallow(source)), prefix), 1):
                     source.since_record = 0
                     try:
                         yield read(record)
@@ -176,6 +178,15 @@ class _Metered:
         if self.since_record > LARGEST_RECORD:
             raise BadRecord(f"the next is larger than {LARGEST_RECORD // 2**20} MB")
         return self._file.read(size)
+
+
+def _shallow(source: _Metered) -> Iterator[tuple[str, object]]:
+    """Its JSON events. ijson keeps the path to each level, so its memory grows with the square of the depth."""
+    depth = 0
+    for event in ijson.basic_parse(source, use_float=True):
+        if (depth := depth + _DESCENTS.get(event[0], 0)) > DEEPEST:
+            raise BadRecord(f"the next is nested more than {DEEPEST} deep")
+        yield event
 
 
 @contextmanager

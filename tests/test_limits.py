@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from hearth.archive import open_archive
 from hearth.chat import markup
 from hearth.chat.commands import remembering
 from hearth.chat.dialect import MARKDOWN, Dialect
@@ -30,6 +31,14 @@ from tests.test_transfer import message_file, slack_export, write
 def read(path):
     problems = []
     return [message.text for _, message in messages_in(Path(path), problems.append)], problems
+
+
+def test_json_that_only_opens_lists_is_refused():
+    Path("deep.json").write_text("[" * 1_000_000)
+    problems = []
+    with open_archive(Path("deep.json"), problems.append) as archive:
+        assert list(archive.records("deep.json", "item", str)) == []
+    assert problems == ["deep.json, after record 0: the next is nested more than 200 deep."]
 
 
 def test_a_long_paragraph_is_one_message_where_that_fits():
