@@ -66,9 +66,13 @@ class Dreamer:
             owner = self._governance.budgets.owner
             if owner is None or (so_far := await progress.claim(self._database, scope, owner, now)) is None:
                 return Outcome(False, problem=BUSY)
-            async with self._governance.budgets.meter(scope, "dream", accounts=[f"dream:{channel_id}"]) as meter:
-                dream = Dream(self._database, self._settings, self._calls, self._may_say, scope, meter, so_far, now)
-                outcome = await self._take(dream, channel, owner)
+            try:
+                async with self._governance.budgets.meter(scope, "dream", accounts=[f"dream:{channel_id}"]) as meter:
+                    dream = Dream(self._database, self._settings, self._calls, self._may_say, scope, meter, so_far, now)
+                    outcome = await self._take(dream, channel, owner)
+            except Exception:
+                await progress.release(self._database, scope, owner, finished=False)  # the next try may be elsewhere
+                raise
             await progress.release(self._database, scope, owner, finished=not outcome.has_more)
             return outcome
 
