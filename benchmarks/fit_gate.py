@@ -43,9 +43,7 @@ def logs_in(path):
     logs = defaultdict(list)
     for row in lines(path):
         at = datetime.fromisoformat(row["ts"]).timestamp()
-        logs[row["channel"]].append(
-            (Said(row["user"], row["user"], row["text"], at, bool(row.get("bot"))), row.get("label"))
-        )
+        logs[row["channel"]].append((Said(row["user"], row["user"], row["text"], at), row.get("label")))
     return list(logs.values())
 
 

@@ -120,12 +120,12 @@ async def test_a_connection_that_is_being_closed_is_an_outage_and_is_replaced(da
     user, name = await admin.fetchrow("SELECT current_user, current_database()")
     url = f"postgresql://{user}@127.0.0.1:{server.sockets[0].getsockname()[1]}/{name}"
     async with open_database(Settings(database_url=url)) as database:
-        [[backend]] = await database.fetch("SELECT pg_backend_pid()")
+        [[backend]] = await database.run(text("SELECT pg_backend_pid()"))
         await admin.execute("SELECT pg_terminate_backend($1, 10000)", backend)
         await admin.execute("SELECT pg_sleep(0.2)")
         with pytest.raises(DatabaseDown):
-            await database.fetch("SELECT 1")
-        assert tuple((await database.fetch("SELECT 1"))[0]) == (1,)
+            await database.run(text("SELECT 1"))
+        assert tuple((await database.run(text("SELECT 1")))[0]) == (1,)
     server.close()
     await admin.close()
 

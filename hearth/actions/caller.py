@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from sqlalchemy import text
+
 from hearth.errors import Conflict, HearthError, Missing
 from hearth.events import Channel, Person, Place, Workspace
 from hearth.governance import tuples
@@ -18,7 +20,7 @@ from hearth.storage.database import Database, Queries
 Found = Sequence[tuple[Channel, Scope]]
 OF_MEMORY = ("can_read", "can_write", "can_erase_others")
 READING = ("can_read", "can_export")  # whoever may export a channel may see it
-WORKSPACES = "SELECT id, platform, external_id FROM workspaces WHERE id = coalesce($1, id) ORDER BY id"
+WORKSPACES = text("SELECT id, platform, external_id FROM workspaces WHERE id = coalesce(:id, id) ORDER BY id")
 NO_SUCH = "There is no such channel or project, or it is not one that you may read."
 
 
@@ -128,7 +130,7 @@ class Caller(ABC):
 
     async def workspaces(self) -> dict[str, Workspace]:
         """By their names in policy, which are also those of their budgets."""
-        rows = await self.database.fetch(WORKSPACES, self.workspace_id)
+        rows = await self.database.run(WORKSPACES, id=self.workspace_id)
         return {f"workspace:{key}": Workspace(*fields) for key, *fields in rows}
 
     async def every_room(self) -> list[Room]:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from sqlalchemy import text
+
 from hearth.actions.bearer import Bearer
 from hearth.actions.caller import Caller, Member, Operator
 from hearth.chat.roster import Roster, Unconfirmable
@@ -16,11 +18,13 @@ from hearth.governance.tokens import Token
 from hearth.memory.directory import Directory
 from hearth.settings import Settings
 
-ABOUT = "SELECT platform, external_id, (SELECT name FROM people WHERE external_id = $2) FROM workspaces WHERE id = $1"
-ANYWHERE = """
+ABOUT = text("""
+    SELECT platform, external_id, (SELECT name FROM people WHERE external_id = :person) FROM workspaces WHERE id = :id
+""")
+ANYWHERE = text("""
     SELECT min(c.id) FROM workspaces w JOIN channels c ON (c.workspace_id, c.platform) = (w.id, w.platform)
-    WHERE w.id = $1 AND NOT imported
-"""
+    WHERE w.id = :id AND NOT imported
+""")
 
 
 class Unwelcome(HearthError):
@@ -42,7 +46,7 @@ class Reception:
         if is_operator(person_id):
             return self._operator(person_id, detail)
         database, doubtful = self.governance.database, frozenset[int]()
-        [[platform, workspace, name]] = await database.fetch(ABOUT, workspace_id, person_id)
+        [[platform, workspace, name]] = await database.run(ABOUT, id=workspace_id, person=person_id)
         if self.rosters is not None:
             if platform not in self.rosters:
                 raise Unconfirmable
@@ -72,7 +76,7 @@ class Reception:
 
     async def _channel_in(self, workspace_id: int) -> Channel:
         if workspace_id not in self._anywhere:
-            [[key]] = await self.governance.database.fetch(ANYWHERE, workspace_id)
+            [[key]] = await self.governance.database.run(ANYWHERE, id=workspace_id)
             if key is None:
                 raise Unconfirmable
             self._anywhere[workspace_id], _ = await Directory(self.governance.database).with_key(key)

@@ -20,7 +20,6 @@ class Said:
     name: str
     text: str
     at: float
-    is_bot: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -81,10 +81,6 @@ class Database:
             await transaction.run(PLAN_AFRESH)
             return await transaction.run(statement, **values)
 
-    async def fetch(self, query: str, *values: object) -> Rows:
-        async with self._connection() as connection:
-            return await connection.fetch(query, *values)
-
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:
         async with self._connection() as connection:

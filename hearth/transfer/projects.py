@@ -6,6 +6,8 @@ import secrets
 from collections.abc import Callable
 from dataclasses import replace
 
+from sqlalchemy import text
+
 from hearth.errors import HearthError
 from hearth.events import Channel
 from hearth.governance import audit
@@ -16,10 +18,10 @@ from hearth.storage.database import Database
 
 LONGEST_NAME = 80
 NO_FOLDER = "transcripts"
-SHARED = """
-    SELECT FROM tuples WHERE object IN ($1, $2) AND relation NOT IN ('workspace', 'home', 'while_private')
-      AND NOT EXISTS (SELECT FROM entries WHERE channel_id = $3 AND kind = 'message') LIMIT 1
-"""
+SHARED = text("""
+    SELECT FROM tuples WHERE object IN (:channel, :memory) AND relation NOT IN ('workspace', 'home', 'while_private')
+      AND NOT EXISTS (SELECT FROM entries WHERE channel_id = :key AND kind = 'message') LIMIT 1
+""")
 # Claude Code puts a worktree inside its repository. Codex puts it elsewhere, and keeps only the repository's name.
 WORKTREE = re.compile(r"/\.claude/worktrees/.*|^.*/\.codex/worktrees/[^/]+/")
 
@@ -34,7 +36,8 @@ def project_for(folder: str) -> Channel:
 async def is_unshared(database: Database, project: Channel, scope: Scope) -> bool:
     """Whether private history may go there unasked: only the operator reads it, or it has some already."""
     is_the_operators = (project.platform, project.workspace) == (PROJECT, LOCAL)
-    return is_the_operators and not await database.fetch(SHARED, scope.channel, scope.memory, scope.channel_id)
+    names = {"channel": scope.channel, "memory": scope.memory, "key": scope.channel_id}
+    return is_the_operators and not await database.run(SHARED, **names)
 
 
 def _parts(folder: str) -> list[str]:
