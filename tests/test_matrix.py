@@ -19,6 +19,13 @@ async def test_only_an_allowed_persons_invitation_is_taken_even_if_joining_fails
     assert [name for name, room in rooms.items() if room in platform.channels] == ["bob", "admin"]
 
 
+async def test_what_the_inviting_server_says_of_a_room_counts_for_nothing(world, platform, channel):
+    preview = [platform.invitation("admin"), {**platform.invitation("admin"), "unsigned": 7}, {"type": 7}, 7]
+    room = await platform.ask_in("outsider", preview)
+    await until(lambda: not platform.invitations)
+    assert room not in platform.channels
+
+
 async def test_a_notice_is_remembered_and_never_answered(world, platform, model, channel):
     await platform.say(channel, "@hearth hello", "robot")
     await world.settle(channel)
@@ -81,6 +88,34 @@ async def test_someone_of_another_server_makes_a_room_external(world, platform, 
     await platform.enter(channel, "outsider")
     await world.ask(channel, "@hearth task: count")
     assert await world.sql("SELECT FROM tasks") == []
+
+
+@pytest.mark.parametrize("oddity", ["redacted", "misnamed"])
+async def test_an_odd_membership_still_counts(world, platform, oddity):
+    channel = await platform.channel()
+    await world.start(adapter := platform.adapter())
+    for name, membership in (("outsider", "join"), ("bob", "leave")):
+        event = platform.envelope(name, "m.room.member", {"membership": membership}, state_key=user_id(name))
+        if oddity == "redacted":
+            event["unsigned"] = {"redacted_because": platform.redaction(name, event["event_id"])}
+        else:
+            event["content"]["displayname"] = 7
+        platform.emit(channel, event)
+    await world.settle(channel)
+    [room] = await adapter.channels()
+    assert (await adapter.people.is_external(room), await adapter.people.is_in(room, user_id("bob"))) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("was", "rule", "state_key"), [("private", "public", "another"), ("public", "org.example.by_vote", "")]
+)
+async def test_only_a_rooms_own_rule_that_anyone_may_join_makes_it_public(world, platform, was, rule, state_key):
+    channel = await platform.channel(was)
+    await world.start()
+    await world.caught_up(channel)
+    platform.emit(channel, platform.envelope("admin", "m.room.join_rules", {"join_rule": rule}, state_key=state_key))
+    await world.settle(channel)
+    assert await world.value("SELECT kind FROM channels") == "private"
 
 
 async def test_a_gap_is_filled_so_that_an_old_messages_redaction_and_a_reaction_count(world, platform, channel):

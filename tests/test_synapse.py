@@ -227,3 +227,13 @@ async def test_a_message_to_the_device_that_cannot_be_decrypted_stops_nothing(ro
         content = {**sender, "ciphertext": {device.curve25519: {"type": kind, "body": "AAAA"}}}
         await eve.to_device(ToDeviceMessage("m.room.encrypted", room.hearth, device.id, content))
     assert (await room.ask("ping"))[1] == "PONG"
+
+
+@encrypted
+async def test_an_encrypted_message_cannot_pass_for_the_rooms_state(room, monkeypatch):
+    olm = room.bob.client.olm
+    encrypt = olm.group_encrypt
+    monkeypatch.setattr(olm, "group_encrypt", lambda where, plain: encrypt(where, {**plain, "state_key": ""}))
+    await room.bob.send(room.id, "m.room.join_rules", {"join_rule": "public"})
+    await room.ask("ping")
+    assert await room.world.value("SELECT kind FROM channels WHERE external_id = $1", room.id) == "private"

@@ -47,6 +47,7 @@ class FakeMatrix(Tombstones):
         self.tokens = {}
         self.transactions = {}
         self.invitations = {}
+        self._previews = {}
         self._news = asyncio.Event()
         self._silent_until = 0
 
@@ -110,8 +111,10 @@ class FakeMatrix(Tombstones):
     async def invite(self, channel):
         self.emit(channel, self._member("hearth"))
 
-    async def ask_in(self, inviter):
+    async def ask_in(self, inviter, preview=()):
+        """`preview` is what the inviting server says of the room."""
         self.invitations[room := f"!r{next(self.ids)}:{SERVER}"] = inviter
+        self._previews[room] = preview
         self.emit(room, None)
         return room
 
@@ -182,6 +185,9 @@ class FakeMatrix(Tombstones):
     def _member(self, name, membership="join"):
         content = {"membership": membership, "displayname": name}
         return self.envelope(name, "m.room.member", content, state_key=user_id(name))
+
+    def invitation(self, inviter):
+        return {**self._member("hearth", "invite"), "sender": user_id(inviter)}
 
     def redaction(self, name, target):
         return self.envelope(name, "m.room.redaction", {"redacts": target}, redacts=target)
@@ -277,7 +283,7 @@ class FakeMatrix(Tombstones):
             state = self._state(room) if is_full or is_limited or is_new else []
             rooms[room] = {"timeline": timeline, "state": {"events": state}}
         invite = {
-            room: {"invite_state": {"events": [{**self._member("hearth", "invite"), "sender": user_id(inviter)}]}}
+            room: {"invite_state": {"events": [*self._previews[room], self.invitation(inviter)]}}
             for room, inviter in self.invitations.items()
             if any(where == room for _, (where, _) in news)
         }

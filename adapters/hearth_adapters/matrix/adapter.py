@@ -207,10 +207,7 @@ class MatrixAdapter:
         if (original := await self._client.event(room.room_id, message_id)) is None or is_redacted(original):
             raise Refused("The message is gone.")  # the server would take the edit, and nobody would see it
         replaces = {"m.new_content": _written(text), "m.relates_to": {"rel_type": "m.replace", "event_id": message_id}}
-        await self._send(
-            place.channel,
-            {"msgtype": "m.notice", "body": "* (edited)", "m.mentions": {}, **replaces},
-        )
+        await self._send(place.channel, {"msgtype": "m.notice", "body": "* (edited)", "m.mentions": {}, **replaces})
 
     async def delete(self, place: Place, message_id: str) -> None:
         await self._client.room_redact(place.channel.id, message_id)

@@ -3,9 +3,8 @@
 import asyncio
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from copy import deepcopy
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -18,10 +17,15 @@ from nio.store import SqliteStore
 from hearth.chat.adapter import Json, PlatformError, Refused, Unconfirmed, patiently
 from hearth.chat.remote import PATIENCE, failure, reaching
 from hearth.concurrency import KeyedLimit
+from hearth_adapters.matrix.sync import Batch, batch_of
 
 log = structlog.get_logger()
 
 CONFIG = nio.AsyncClientConfig(store=SqliteStore, max_timeouts=0, request_timeout=PATIENCE)
+NOTHING = {"not_types": ["*"]}
+FILTER = {"presence": NOTHING, "account_data": NOTHING, "room": {"ephemeral": NOTHING, "timeline": {"limit": 100}}}
+LONGEST_START = 300  # seconds
+NO_SENSE = "The homeserver's response made no sense.", "Check MATRIX_HOMESERVER."
 
 
 class SignedOut(Unconfirmed):
@@ -56,12 +60,26 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
             self._keys_unsent += "/sendToDevice/" in path
             raise
 
-    async def fetch(self, path: str, timeout: aiohttp.ClientTimeout | None = None) -> aiohttp.ClientResponse:  # noqa: ASYNC109
-        return await self.send("GET", path, None, {"Authorization": f"Bearer {self.access_token}"}, None, timeout)
+    async def fetch(self, path: str, limits: aiohttp.ClientTimeout) -> aiohttp.ClientResponse:
+        return await self.send("GET", path, headers={"Authorization": f"Bearer {self.access_token}"}, timeout=limits)
 
-    async def get(self, path: str) -> Json:
+    async def get(self, path: str, seconds: float = PATIENCE) -> Json:
         with reaching("Matrix", json.JSONDecodeError):
-            return dict(await (await self.fetch(path)).json())
+            return dict(await (await self.fetch(path, aiohttp.ClientTimeout(seconds))).json())
+
+    async def news(self, since: str | None, wait: float | None) -> Batch:
+        """One /sync, which also brings the rooms and keys up to date. With no `wait`, it asks for all their state."""
+        query: Json = {"timeout": int(wait * 1000)} if wait else {"full_state": "true"}
+        path = path_to("sync", filter=json.dumps(FILTER), **query | ({"since": since} if since else {}))
+        batch = batch_of(await patiently(lambda: self.get(path, 1.5 * wait if wait else LONGEST_START)), self.user_id)
+        if not batch.token:
+            raise Unconfirmed(*NO_SENSE)
+        response = checked(nio.SyncResponse.from_dict(batch.for_nio()))
+        self.next_batch = ""  # or nio would skip a batch that is asked for again
+        await self.receive_response(response)
+        if response.device_key_count.signed_curve25519 == 0:  # which nio overlooks
+            self.olm.uploaded_key_count = 0
+        return batch
 
     async def say(self, room: Callable[[], nio.MatrixRoom], content: Json, key: str | None = None) -> str:
         """`room` raises if the message may no longer go there, which can change while the key is shared."""
@@ -103,51 +121,25 @@ class Client(nio.AsyncClient):  # type: ignore[misc]
         return self.readable(room_id, found)
 
     def readable(self, room_id: str, event: Json) -> Json:
-        """Decrypted, if hearth has the key."""
+        """Decrypted, if hearth has the key. The sender could put anything inside, so the envelope stays."""
         if event.get("type") == "m.room.encrypted":
             with suppress(Exception):  # nio raises all sorts at what is malformed
                 inner = self.decrypt_event(nio.Event.parse_event({**event, "room_id": room_id})).source
                 return {**event, "type": inner.get("type"), "content": inner.get("content")}
         return event
 
-    # Anyone can send these. One that made /sync fail would come again at every try.
-
-    def _handle_decrypt_to_device(self, *event: Any) -> Any:
-        return _or_skipped(super()._handle_decrypt_to_device, event)
-
-    def _handle_timeline_event(self, *event: Any) -> Any:
-        return _or_skipped(super()._handle_timeline_event, event)
-
-    async def create_matrix_response(self, response_class: Any, transport_response: Any, **more: Any) -> Any:
-        if response_class is not nio.SyncResponse:
-            return await super().create_matrix_response(response_class, transport_response, **more)
-        body = await self.parse_body(transport_response)
-        return _or_skipped(nio.SyncResponse.from_dict, [body]) or nio.SyncResponse.from_dict(
-            _parsable(await self.parse_body(transport_response))
-        )
-
-
-def _or_skipped(handle: Callable[..., Any], arguments: Sequence[Any]) -> Any:
-    try:
-        return handle(*arguments)
-    except Exception as error:
-        log.warning("event.skipped", platform="matrix", error=error)
-        return None
-
-
-def _parsable(part: Any, parse: Callable[[Json], Any] = nio.Event.parse_event) -> Any:
-    """A response of /sync, without the events at which nio raises."""
-    if isinstance(part, list):
-        return [one for one in part if not isinstance(one, dict) or _or_skipped(lambda e: [parse(e)], [deepcopy(one)])]
-    parsers = {"to_device": nio.ToDeviceEvent.parse_event, "invite_state": nio.InviteEvent.parse_event}
-    return (
-        {key: _parsable(one, parsers.get(key, parse)) for key, one in part.items()} if isinstance(part, dict) else part
-    )
+    def _handle_decrypt_to_device(self, event: Any) -> Any:
+        """Anyone can send one. If it made /sync fail, it would come again at every try."""
+        try:
+            return super()._handle_decrypt_to_device(event)
+        except Exception as error:
+            log.warning("event.skipped", platform="matrix", error=error)
+            return None
 
 
 def checked(response: nio.Response) -> Any:
     if isinstance(response, nio.ErrorResponse):
-        raise Unconfirmed("The homeserver's response made no sense.", "Check MATRIX_HOMESERVER.")
+        raise Unconfirmed(*NO_SENSE)
     return response
 
 

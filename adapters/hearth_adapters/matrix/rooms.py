@@ -48,11 +48,11 @@ class Rooms:
             return None
         return message_of(room, channel, event, edit)
 
-    async def describe(self, room: nio.MatrixRoom, news: list[Json], receive: Receive) -> None:
-        """`news` is the state and timeline of one /sync, which also tell of someone who has come and gone."""
+    async def describe(self, room: nio.MatrixRoom, changes: list[Json], receive: Receive) -> None:
+        """`changes` are the state events of one /sync, which also tell of someone who has come and gone."""
         key, note = room.room_id, self._notes.get(room.room_id, {})
         if "channel" not in note:
-            members = [one for one in news if one.get("type") == "m.room.member" and "state_key" in one]
+            members = [one for one in changes if one["type"] == "m.room.member"]
             people = {*note.get("with", ()), *(one["state_key"] for one in members)} - {room.own_user_id}
             if _is_for_two(room, people):
                 await self._note(key, {"with": sorted(people)})

@@ -1,6 +1,5 @@
 """Follows /sync, fills its gaps, and passes on what happened."""
 
-import asyncio
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,36 +10,17 @@ import nio
 import structlog
 
 from hearth.chat.adapter import Json, Notebook, PlatformError, Receive, Refused, patiently
-from hearth.chat.remote import reaching
 from hearth.errors import HearthError
-from hearth.events import (
-    Connected,
-    Event,
-    MemberChanged,
-    Message,
-    MessagesDeleted,
-    Reacted,
-    Role,
-    SharedExternally,
-)
-from hearth_adapters.matrix.client import Client, checked, path_to
-from hearth_adapters.matrix.parser import (
-    as_event_id,
-    field,
-    is_redacted,
-    joined,
-    moment,
-    relation,
-)
+from hearth.events import Connected, Event, MemberChanged, Message, MessagesDeleted, Reacted, Role, SharedExternally
+from hearth_adapters.matrix.client import Client, path_to
+from hearth_adapters.matrix.parser import as_event_id, field, is_redacted, joined, moment, relation
 from hearth_adapters.matrix.rooms import Rooms, set_aside
 from hearth_adapters.matrix.settings import MatrixSettings
+from hearth_adapters.matrix.sync import Batch
 
 log = structlog.get_logger()
 
-NOTHING = {"not_types": ["*"]}
-FILTER = {"presence": NOTHING, "account_data": NOTHING, "room": {"ephemeral": NOTHING, "timeline": {"limit": 100}}}
 MOST_KEPT = 2000
-LONGEST_START = 300  # seconds
 TONES = dict.fromkeys([0xFE0F, *range(0x1F3FB, 0x1F400)])
 
 
@@ -62,55 +42,42 @@ class Timeline:
         self._saved = (await self._notebook.read()).get(self._client.device_id, {})
         self._since, self._invitations = self._saved.get("since"), dict(self._saved.get("invitations", {}))
         await self.rooms.load()
-        self._client.next_batch = ""
-        response = await self._sync(wait=0, full_state=True)
-        for gone in self._client.rooms.keys() - response.rooms.join.keys():
+        batch = await self._client.news(self._since, wait=None)
+        for gone in self._client.rooms.keys() - batch.joined.keys():
             self.rooms.forget(gone)
-        await self._describe(response)
+        await self._describe(batch)
         await self._client.tend_keys()
         on_synced()
         await self._receive(Connected("matrix"))
-        await self._take(response)
+        await self._take(batch)
 
     async def follow(self, wait: float) -> None:
-        response = await self._sync(wait, full_state=False)
-        await self._describe(response)
-        await self._take(response)
+        batch = await self._client.news(self._since, wait)
+        await self._describe(batch)
+        await self._take(batch)
 
-    async def _describe(self, response: nio.SyncResponse) -> None:
-        for room_id, info in response.rooms.join.items():
-            news = [event.source for event in (*info.state, *info.timeline.events)]
-            await self.rooms.describe(self._client.rooms[room_id], news, self._receive)
+    async def _describe(self, batch: Batch) -> None:
+        for room_id, news in batch.joined.items():
+            await self.rooms.describe(self._client.rooms[room_id], news.state_changes, self._receive)
 
-    async def _sync(self, wait: float, *, full_state: bool) -> nio.SyncResponse:
-        async def sync() -> nio.Response:
-            # nio sets no time limit on a full state, and a long one otherwise.
-            with reaching("Matrix"):
-                async with asyncio.timeout(LONGEST_START if full_state else 1.5 * wait):
-                    return await self._client.sync(int(wait * 1000), FILTER, self._since, full_state)
-
-        response = checked(await patiently(sync))
-        if response.device_key_count.signed_curve25519 == 0:  # which nio overlooks
-            self._client.olm.uploaded_key_count = 0
-        return response
-
-    async def _take(self, response: nio.SyncResponse) -> None:
+    async def _take(self, batch: Batch) -> None:
         """The token moves on only once all before it is committed. With none, the core reads history instead."""
-        for room_id in response.rooms.leave:
+        for room_id in batch.left:
             self.rooms.forget(room_id)
             await self._receive(MemberChanged("matrix", room_id, None, is_member=False))
-        for room_id, info in response.rooms.join.items():
-            if self._since and info.timeline.limited:
-                await self._fill_gap(room_id, info.timeline.prev_batch)
-            for event in info.timeline.events if self._since else []:
-                await self._pass_on(room_id, event.source)
-        if response.to_device_events:
+        for room_id, news in batch.joined.items() if self._since else ():
+            if news.gap_until:
+                await self._fill_gap(room_id, news.gap_until)
+            for event in news.timeline:
+                await self._pass_on(room_id, event)
+        if batch.may_bring_keys:
             for room_id, locked in [self._locked.popleft() for _ in range(len(self._locked))]:
                 await self._pass_on(room_id, locked)
-        await self._answer_invitations(response)
-        if (reached := {"since": response.next_batch, "invitations": dict(self._invitations)}) != self._saved:
+        self._invitations |= batch.inviters
+        await self._answer_invitations()
+        if (reached := {"since": batch.token, "invitations": dict(self._invitations)}) != self._saved:
             await self._notebook.write(self._client.device_id, reached)
-            self._since, self._saved = response.next_batch, reached
+            self._since, self._saved = batch.token, reached
         try:
             await self._client.tend_keys()
         except PlatformError as error:
@@ -127,12 +94,7 @@ class Timeline:
                     await self._pass_on(room_id, event)
                 start = page.get("end") if page.get("end") != start else None
 
-    async def _answer_invitations(self, response: nio.SyncResponse) -> None:
-        for room_id in response.rooms.invite:
-            events = [one.source for one in response.rooms.invite[room_id].invite_state]
-            mine = [one for one in events if one.get("state_key") == self._client.user_id and "sender" in one]
-            # The inviting server writes the rest of this state as it likes. Ours adds the real invitation last.
-            self._invitations[room_id] = mine[-1]["sender"] if mine else ""
+    async def _answer_invitations(self) -> None:
         for room_id, inviter in list(self._invitations.items()):
             is_welcome = self._settings.role_of(inviter) is not Role.GUEST
             try:
