@@ -10,7 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from hearth.chat.adapter import Unconfirmed
 from hearth.chat.commands.grammar import Command, parse
+from hearth.events import Place
 from tests.fakes.lark import FakeLark
 from tests.fakes.matrix import FakeMatrix
 from tests.fakes.teams import FakeTeams
@@ -52,6 +54,17 @@ async def test_one_hearth_serves_all_five_and_keeps_them_apart(hearth, model, da
             prompt = await world.prompt_for(channel, "@hearth where is the vault?")
             assert (re.findall(r"(\w+)-cellar", prompt.text), fake.all_answers()) == ([fake.name], ["PONG"])
         await hearth.stop()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("platform", [FakeLark, FakeMatrix], ids=lambda fake: fake.name, indirect=True)
+async def test_a_request_after_the_adapter_has_stopped_fails_in_the_cores_terms(world, platform):
+    await platform.channel()
+    await world.start(adapter := platform.adapter())
+    [channel] = await adapter.channels()
+    await world.stop()
+    with pytest.raises(Unconfirmed):
+        await adapter.clear_working(Place(channel), "question")
 
 
 def test_a_platform_that_is_not_set_up_imports_no_sdk():

@@ -49,6 +49,10 @@ def reaching(platform: str, *also: type[Exception]) -> Generator[None]:
     except failures as error:
         cause = f"{platform} could not be reached ({type(error).__name__})."
         raise Unconfirmed(cause, "Check the network, and its address if you set one.") from error
+    except RuntimeError as error:
+        if str(error) != "Session is closed":  # aiohttp has no class for it
+            raise
+        raise Unconfirmed(f"hearth has disconnected from {platform}.") from error
 
 
 @asynccontextmanager
