@@ -4,6 +4,7 @@ import asyncio
 
 import asyncpg
 import pytest
+from aiohttp import web
 
 from tests.fakes.platform import Hold
 from tests.fakes.slack import FakeSlack
@@ -163,3 +164,8 @@ async def test_a_deleted_file_is_erased_and_its_message_kept(world, platform, ch
     await until(lambda: not platform.unacked)
     dump = await world.dump()
     assert [word for word in ("marzipan", "nougat", "see this") if word in dump] == ["see this"]
+
+
+async def test_an_answer_outlasts_the_workspaces_move_into_an_enterprise(world, platform, channel):
+    platform.fail("post", web.json_response({"ok": False, "error": "org_login_required"}))
+    assert await world.ask(channel) == ["PONG"]

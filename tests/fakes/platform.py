@@ -88,7 +88,7 @@ class FakePlatform(Server):
         self._windows = defaultdict(deque)
 
     def fail(self, action, *faults):
-        """The next calls to post, edit, delete, history or sign meet these: "429", "500", "lost", a Hold or None."""
+        """The next calls of that kind meet these: "404", "429", "500", "lost", a Hold, a whole response, or None."""
         self.faults[action].extend(faults)
 
     def count(self, action):
@@ -128,6 +128,8 @@ class FakePlatform(Server):
     async def with_faults(self, request, action, handle):
         self.calls.append((action, time.monotonic()))
         fault = self.faults[action].popleft() if self.faults[action] else None
+        if isinstance(fault, web.Response):
+            return fault
         if fault == "429":
             return self.too_many(1)
         if fault in ("404", "500"):

@@ -18,7 +18,10 @@ from hearth.events import File, Place
 from hearth_adapters.slack.settings import SlackSettings
 
 # Slack's reference says that the first two may have partly succeeded. The rest pass by themselves.
-UNCERTAIN = {"internal_error", "fatal_error", "service_unavailable", "request_timeout", "team_added_to_org"}
+UNCERTAIN = {
+    *("internal_error", "fatal_error"),
+    *("service_unavailable", "request_timeout", "team_added_to_org", "org_login_required"),
+}
 # An admin can put these right, so an answer that meets one is kept.
 FIXABLE = {"missing_scope", "invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
 SCANNING = (0.1, 0.5, 1, 2, 4, 8, 15, 30)  # seconds between looks at an upload
