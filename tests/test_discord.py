@@ -1,6 +1,6 @@
 """What is particular to Discord."""
 
-from tests.fakes.discord import BOT_ROLE, CREATE_THREADS, FOREIGN, HISTORY, user
+from tests.fakes.discord import BOT_ROLE, CREATE_THREADS, FOREIGN, HISTORY, reply, user
 from tests.harness import until
 from tests.only import on_discord
 
@@ -118,3 +118,18 @@ async def test_if_no_thread_can_be_opened_it_answers_in_the_channel(world, platf
 async def test_a_first_direct_message_survives_a_failed_membership_lookup(world, platform, channel):
     platform.fail("user", "500")
     assert await world.ask(await platform.channel("direct"), "hello") == ["PONG"]
+
+
+async def test_a_channel_that_is_hidden_from_hearth_keeps_its_name_and_counts_as_private(world, platform, channel):
+    await world.stored(await platform.say(hidden := await platform.channel(name="plans"), "marzipan"))
+    for _ in range(2):
+        await platform.hide(hidden)
+    described = "SELECT name FROM channels WHERE external_id = $1 AND kind = 'private'"
+    await until(lambda: world.value(described, hidden))
+    await world.settle(channel)
+    assert await world.value(described, hidden) == "plans"
+
+
+async def test_an_answer_outlasts_a_token_that_is_refused(world, platform, channel):
+    platform.fail("post", reply({"message": "401: Unauthorized", "code": 0}, 401))
+    assert await world.ask(channel) == ["PONG"]

@@ -22,7 +22,7 @@ VIEW, HISTORY, CREATE_THREADS = 1 << 10, 1 << 16, 1 << 35
 MESSAGE_CONTENT_INTENT, MESSAGE_CONTENT_FLAG, SUPPRESS_EMBEDS = 1 << 15, 1 << 19, 1 << 2
 TYPES = {"public": 0, "private": 0, "direct": 1, "thread": 11, "private thread": 12, "forum": 15}
 NONCE_LASTS, REACTIONS_INTENT = 120, 1 << 10
-EPHEMERAL, GUEST_FLAG = 1 << 6, 1 << 4
+EPHEMERAL, GUEST_FLAG, OBFUSCATED = 1 << 6, 1 << 4, 1 << 17
 PEOPLE = ("alice", "bob", "owner", "admin", "guest", "hearth", "robot")
 
 
@@ -157,6 +157,12 @@ class FakeDiscord(FakePlatform):
 
     async def convert(self, channel, kind):
         self.channels[channel]["permission_overwrites"] = hiding(HOME, ["alice"]) * (kind == "private")
+        await self.emit("CHANNEL_UPDATE", self.channels[channel])
+
+    async def hide(self, channel):
+        """Of a channel that a bot may not view, Discord tells it next to nothing."""
+        nobody = [{"id": HOME, "type": 0, "allow": "0", "deny": str(VIEW)}]
+        self.channels[channel] |= {"name": "___hidden___", "flags": OBFUSCATED, "permission_overwrites": nobody}
         await self.emit("CHANNEL_UPDATE", self.channels[channel])
 
     async def set_role(self, name, role, deliver=True):

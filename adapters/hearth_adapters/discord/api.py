@@ -10,8 +10,6 @@ from hearth.chat.adapter import NoThread, RateLimited, Refused, Unconfirmed
 
 PATIENCE = 60  # seconds, including the rate limits and server errors that discord.py waits out by itself
 RETRIES = 7  # of a lookup that an event needs: Discord will not send the event again
-
-
 UNKNOWN_CHANNEL = 10003
 
 
@@ -27,7 +25,7 @@ async def call[Result](request: Awaitable[Result], *, in_thread: bool = False) -
     except discord.HTTPException as error:
         if error.status == 429:
             raise RateLimited(float(error.response.headers.get("Retry-After", 5))) from error
-        if error.status >= 500:
+        if error.status >= 500 or error.status == 401:  # a token can be put right, so the answer is kept
             raise Unconfirmed(f"Discord failed ({error.status}).") from error
         kind = NoThread if in_thread and error.code == UNKNOWN_CHANNEL else Refused
         raise kind(f"Discord refused the request (status {error.status}, code {error.code}).") from error

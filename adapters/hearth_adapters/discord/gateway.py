@@ -4,6 +4,7 @@ import asyncio
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 
 import discord
 import structlog
@@ -69,7 +70,10 @@ class Gateway(discord.Client):
 
     async def on_guild_channel_update(self, before: discord.abc.GuildChannel, after: discord.abc.GuildChannel) -> None:
         opened = parser.permissions(after).read_message_history and not parser.permissions(before).read_message_history
-        if (place := parser.place_of(after)) and (opened or place != parser.place_of(before)):
+        place, was = parser.place_of(after), parser.place_of(before)
+        if was and not place:  # Discord no longer says who may view it
+            place = Place(replace(was.channel, kind="private"))
+        if place and (opened or place != was):
             async with self._turn(after.id):
                 await self.receive((Joined if opened else ChannelChanged)(place.channel))
 

@@ -8,6 +8,7 @@ import discord
 from hearth.events import Channel, File, Message, Person, Place
 from hearth_adapters.discord import markdown
 
+HIDDEN = "___hidden___"  # Discord's name for a channel that the bot may not view; discord.py drops the flag
 SPOKEN = {
     discord.MessageType.default,
     discord.MessageType.reply,
@@ -21,7 +22,7 @@ def direct_channel(channel_id: int, home: int) -> Channel:
 
 
 def place_of(channel: object) -> Place | None:
-    """None for what holds no messages."""
+    """None for what holds no messages, or is hidden from hearth."""
     if isinstance(channel, discord.Thread):
         if channel.is_private():
             return Place(Channel("discord", str(channel.guild.id), str(channel.id), channel.name, "private", False))
@@ -31,9 +32,10 @@ def place_of(channel: object) -> Place | None:
         channel, discord.TextChannel | discord.ForumChannel | discord.VoiceChannel | discord.StageChannel
     ):
         return None
-    guild = channel.guild
+    guild, mine = channel.guild, permissions(channel)
+    if channel.name == HIDDEN and not mine.view_channel:
+        return None
     public = channel.permissions_for(guild.default_role).view_channel
-    mine = permissions(channel)
     # Where hearth may not open a thread, it answers in the channel.
     threaded = isinstance(channel, discord.TextChannel) and mine.create_public_threads and mine.send_messages_in_threads
     return Place(
