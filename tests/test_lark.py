@@ -73,3 +73,13 @@ async def test_an_answer_outlasts_a_secret_that_is_refused_for_a_while(world, pl
     await until(lambda: platform.count("auth") > asked)
     platform.secret = SECRET
     assert await world.answered(question) == ["PONG"]
+
+
+async def test_no_card_keeps_history_from_being_read(world, platform):
+    channel = await platform.channel()
+    for card in ({"title": {"content": "x"}}, {"elements": 7}, {"elements": [[7]]}, [], None):
+        platform.add(channel, "robot", "", None, kind="interactive", content=card)
+    await platform.say(channel, "marzipan")
+    await world.start()
+    await world.caught_up(channel)
+    assert "marzipan" in await world.dump()

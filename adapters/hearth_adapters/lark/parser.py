@@ -77,7 +77,7 @@ class Parser:
             return None
         try:
             text, files = bodies.read(item["msg_type"], json.loads(item["body"]["content"]))
-        except ValueError, KeyError, AttributeError:  # a forwarded bundle has no JSON
+        except ValueError, KeyError, AttributeError, TypeError:  # a forwarded bundle has no JSON, and cards vary
             text, files = "", ()
         mine = self.me.open_id, self.me.app_id
         names = {
