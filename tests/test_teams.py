@@ -1,5 +1,6 @@
 """What is particular to Teams."""
 
+import asyncio
 import io
 import json
 import ssl
@@ -14,6 +15,7 @@ from PIL import Image
 
 from hearth.chat.attachments import NOT_FETCHED
 from tests import samples
+from tests.fakes.platform import Hold
 from tests.fakes.teams import APP, IDS
 from tests.harness import until
 from tests.only import on_teams
@@ -106,6 +108,18 @@ async def test_where_graph_shows_no_personal_chat_a_lost_response_repeats_the_an
     assert await world.ask(direct, "hello") == ["PONG"]
     platform.fail("post", "lost")
     assert await world.ask(direct, "again") == ["PONG"] * 3
+
+
+async def test_a_message_that_comes_while_hearth_signs_in_is_answered(world, platform):
+    platform.shows_personal_chats, direct = False, await platform.channel("direct")
+    platform.fail("auth", signing_in := Hold(applied=False))
+    starting = asyncio.create_task(world.start())
+    await signing_in.reached.wait()
+    question = await platform.say(direct, "hello")
+    await world.stored(question)
+    signing_in.release.set()
+    await starting
+    assert await world.answered(question) == ["PONG"]
 
 
 async def test_a_guest_has_no_role_and_only_the_setting_makes_an_admin(world, platform, channel):

@@ -51,7 +51,7 @@ class TeamsAdapter:
         self._endpoint = Endpoint(settings)
         self._description_lasts = description_lasts
         self.rounds_every = 86_400.0  # Graph's terms allow polling once a day
-        self._is_ready = False
+        self._is_open = self._is_ready = False
         self._in_order = KeyedLimit()
 
     def take_notebook(self, notebook: Notebook) -> None:
@@ -75,8 +75,13 @@ class TeamsAdapter:
                 self._is_ready = False
 
         await self._conversations.load()
-        async with self._api.opened(), self._endpoint.listening(handle):
-            await keep_connecting(self.platform, connect)
+        async with self._api.opened():
+            self._is_open = True  # activities come before hearth has signed in, and Teams does not repeat them
+            try:
+                async with self._endpoint.listening(handle):
+                    await keep_connecting(self.platform, connect)
+            finally:
+                self._is_open = False
 
     async def is_connected(self) -> bool:
         return self._is_ready
@@ -91,7 +96,7 @@ class TeamsAdapter:
         return [Finding("teams", f"The app can sign in, and fetch Microsoft's keys. {where}{admins}")]
 
     def serves(self, place: Place) -> bool:
-        return self._is_ready and place.channel.workspace == self._settings.tenant_id
+        return self._is_open and place.channel.workspace == self._settings.tenant_id
 
     async def channels(self) -> list[Channel]:
         await self._conversations.load()
