@@ -1,8 +1,8 @@
-"""What adapters share in calling a platform over HTTP: its failures in the core's terms, tokens and downloads."""
+"""What adapters share in calling a platform over HTTP: failures in the core's terms, tokens, downloads and clocks."""
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Hashable
 from contextlib import asynccontextmanager, contextmanager
 
 import aiohttp
@@ -17,6 +17,7 @@ log = structlog.get_logger()
 PATIENCE = 15  # seconds for a request
 DOWNLOADING = aiohttp.ClientTimeout(total=300, sock_read=PATIENCE, sock_connect=PATIENCE)
 TOKEN_MARGIN = 300  # seconds
+DESCRIPTION_LASTS = 300  # seconds, where no event says that a channel has been made private
 
 
 class Declined(Refused):
@@ -102,3 +103,20 @@ class RenewedToken:
 
     def discard(self) -> None:
         self._good_until = 0
+
+
+class Freshness:
+    """Says when to ask the platform again about something whose changes no event announces."""
+
+    def __init__(self, lasts: float) -> None:
+        self._lasts = lasts
+        self._asked_at: dict[Hashable, float] = {}
+
+    def is_stale(self, key: Hashable) -> bool:
+        return key not in self._asked_at or time.monotonic() - self._asked_at[key] >= self._lasts
+
+    def renew(self, key: Hashable) -> None:
+        self._asked_at[key] = time.monotonic()
+
+    def expire(self, key: Hashable) -> None:
+        self._asked_at.pop(key, None)

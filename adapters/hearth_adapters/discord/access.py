@@ -1,6 +1,5 @@
 """Signs in, checks the set-up, and knows which servers and people are approved."""
 
-import time
 from contextlib import suppress
 
 import discord
@@ -8,6 +7,7 @@ import yarl
 from discord.gateway import DiscordWebSocket
 
 from hearth.chat.adapter import PlatformError, Refused, patiently
+from hearth.chat.remote import Freshness
 from hearth.errors import Finding, HearthError
 from hearth_adapters.discord import PERMISSIONS
 from hearth_adapters.discord.api import RETRIES, call, collect
@@ -25,7 +25,8 @@ class Access:
     def __init__(self, client: discord.Client, settings: DiscordSettings) -> None:
         self._client = client
         self._settings = settings
-        self._homes: dict[int, tuple[int | None, float]] = {}
+        self._homes: dict[int, int | None] = {}
+        self._memberships = Freshness(MEMBERSHIP_LASTS)
 
     async def sign_in(self) -> None:
         assert self._settings.bot_token
@@ -54,8 +55,7 @@ class Access:
 
     async def home_of(self, user_id: int) -> int | None:
         """The approved server that a person is in, whose budget their direct messages use."""
-        home, checked = self._homes.get(user_id, (None, -MEMBERSHIP_LASTS))
-        if time.monotonic() - checked >= MEMBERSHIP_LASTS:
+        if self._memberships.is_stale(user_id):
             await self._client.wait_until_ready()
             home = None
             for guild in sorted(filter(self.approves, self._client.guilds), key=lambda guild: guild.id):
@@ -63,8 +63,9 @@ class Access:
                     await patiently(lambda: call(guild.fetch_member(user_id)), retries=RETRIES)  # noqa: B023
                     home = guild.id
                     break
-            self._homes[user_id] = home, time.monotonic()
-        return home
+            self._homes[user_id] = home
+            self._memberships.renew(user_id)
+        return self._homes[user_id]
 
     async def diagnose(self) -> list[Finding]:
         await self.sign_in()

@@ -15,7 +15,7 @@ import structlog
 from hearth.chat import rich_text
 from hearth.chat.adapter import Json, NoThread, Page, People, Receive, Refused, patiently
 from hearth.chat.dialect import DRAFT_MARK
-from hearth.chat.remote import Declined, keep_connecting
+from hearth.chat.remote import DESCRIPTION_LASTS, Declined, keep_connecting
 from hearth.concurrency import KeyedLimit
 from hearth.errors import Finding
 from hearth.events import Channel, Connected, File, Message, Person, Place
@@ -40,7 +40,9 @@ class LarkAdapter:
     message_ids: str | None = None
     has_buttons = True
 
-    def __init__(self, settings: LarkSettings, check_every: float = 10, description_lasts: float = 300) -> None:
+    def __init__(
+        self, settings: LarkSettings, check_every: float = 10, description_lasts: float = DESCRIPTION_LASTS
+    ) -> None:
         self._api = LarkApi(settings)
         self._people = LarkPeople(self._api)
         self.people: People = self._people
@@ -148,9 +150,9 @@ class LarkAdapter:
                     "POST", f"{MESSAGES}/{place.thread}/reply", {**body, "reply_in_thread": True}
                 )
             except Declined as refusal:
-                raise (
-                    NoThread("No thread can go under that message.") if refusal.code in NO_THREAD else refusal
-                ) from None
+                if refusal.code in NO_THREAD:
+                    raise NoThread("No thread can go under that message.") from refusal
+                raise
         hearth = Person(self._api.app_id, "hearth", is_bot=True)
         return Message(
             place.channel, sent["message_id"], hearth, "", moment(sent["create_time"]), place.thread, own=True

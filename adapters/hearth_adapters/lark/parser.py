@@ -2,14 +2,13 @@
 
 import asyncio
 import json
-import math
 import re
-import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 
 from hearth.chat.adapter import Json, PlatformError, Refused, patiently
+from hearth.chat.remote import Freshness
 from hearth.events import (
     SELF_MENTION,
     Channel,
@@ -42,9 +41,9 @@ class Parser:
     def __init__(self, api: LarkApi, people: LarkPeople, me: Identity, description_lasts: float) -> None:
         self._api = api
         self._people = people
-        self.me = me
-        self._description_lasts = description_lasts
-        self._channels: dict[str, tuple[Channel, float]] = {}
+        self._me = me
+        self._channels: dict[str, Channel] = {}
+        self._descriptions = Freshness(description_lasts)
 
     async def describe(self, chat_id: str) -> Channel:
         chat = await patiently(partial(self._api.call, "GET", f"im/v1/chats/{chat_id}"))
@@ -53,33 +52,33 @@ class Parser:
         else:
             is_public = chat.get("chat_type") == "public" and not chat.get("external")
             name = chat.get("name") or chat_id
-            channel = Channel("lark", self.me.tenant, chat_id, name, "public" if is_public else "private", True)
-        self._channels[chat_id] = channel, time.monotonic()
+            channel = Channel("lark", self._me.tenant, chat_id, name, "public" if is_public else "private", True)
+        self._channels[chat_id] = channel
+        self._descriptions.renew(chat_id)
         return channel
 
     def _direct(self, chat_id: str) -> Channel:
-        return Channel("lark", self.me.tenant, chat_id, None, "direct", threaded=False)
+        return Channel("lark", self._me.tenant, chat_id, None, "direct", threaded=False)
 
     async def _channel(self, chat_id: str) -> Channel:
         """No event says that a group has been made private or public, so this asks now and then."""
-        channel, described_at = self._channels.get(chat_id, (None, -math.inf))
-        if time.monotonic() - described_at > self._description_lasts:
+        if self._descriptions.is_stale(chat_id):
             with suppress(PlatformError, TimeoutError):
-                channel = await asyncio.wait_for(self.describe(chat_id), PATIENCE)
-        return channel or Channel("lark", self.me.tenant, chat_id, None, "private", threaded=True)
+                await asyncio.wait_for(self.describe(chat_id), PATIENCE)
+        return self._channels.get(chat_id) or Channel("lark", self._me.tenant, chat_id, None, "private", threaded=True)
 
     async def message(self, channel: Channel, item: Json) -> Message | None:
         """From history's form of one."""
         sender = item.get("sender") or {}
         is_bot, who = sender.get("sender_type") in ("app", "bot"), sender.get("id")
-        is_stranger = channel.kind == "direct" and not is_bot and sender.get("tenant_key") != self.me.tenant
+        is_stranger = channel.kind == "direct" and not is_bot and sender.get("tenant_key") != self._me.tenant
         if item.get("deleted") or item["msg_type"] == "system" or not who or is_stranger:
             return None
         try:
             text, files = bodies.read(item["msg_type"], json.loads(item["body"]["content"]))
         except ValueError, KeyError, AttributeError, TypeError:  # a forwarded bundle has no JSON, and cards vary
             text, files = "", ()
-        mine = self.me.open_id, self.me.app_id
+        mine = self._me.open_id, self._me.app_id
         names = {
             one["key"]: SELF_MENTION if one["id"] in mine else f"@{one['name']}" for one in item.get("mentions") or []
         }
@@ -88,7 +87,7 @@ class Parser:
         return Message(
             channel,
             item["message_id"],
-            Person(self.me.app_id if who in mine else who, name, is_bot),
+            Person(self._me.app_id if who in mine else who, name, is_bot),
             re.sub(r"@_user_\d+", lambda found: names.get(found[0], found[0]), text).replace("@_all", "@all"),
             moment(item["create_time"]),
             thread=(item.get("root_id") or None) if item.get("thread_id") else None,  # else it only quotes
@@ -122,7 +121,7 @@ class Parser:
             case "im.chat.disbanded":
                 return [PlaceDeleted("lark", chat_id)]
             case "contact.user.deleted_v3":
-                return [RoleChanged("lark", self.me.tenant, event["object"]["open_id"], None)]
+                return [RoleChanged("lark", self._me.tenant, event["object"]["open_id"], None)]
         return []
 
     async def _received(self, sender: Json, message: Json) -> Message | None:
@@ -138,10 +137,8 @@ class Parser:
 
     async def _reaction(self, event: Json, *, added: bool) -> list[Event]:
         """The event does not say in which chat."""
-        emoji, who = (
-            EMOJI.get(event["reaction_type"]["emoji_type"].upper()),
-            (event.get("user_id") or {}).get("open_id"),
-        )
+        emoji = EMOJI.get(event["reaction_type"]["emoji_type"].upper())
+        who = (event.get("user_id") or {}).get("open_id")
         if emoji and who and event.get("operator_type") == "user":
             with suppress(Refused):
                 chat_id = (await self._api.message(event["message_id"]))["chat_id"]

@@ -30,7 +30,7 @@ class LarkPeople:
         return role_of(await self._fetch(person_id))
 
     async def roles(self, workspace: str) -> AsyncGenerator[list[tuple[Person, Role | None]]]:
-        """Of those who have spoken. Listing everyone would take a walk through every department."""
+        """Of the admins whom hearth has met. Listing everyone would take a walk through every department."""
         for person_id in [key for key, user in self._profiles.items() if user.get("is_tenant_manager")]:
             user = await self._fetch(person_id)
             yield [(Person(person_id, user.get("name")), role_of(user))]

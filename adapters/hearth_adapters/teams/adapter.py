@@ -18,7 +18,7 @@ from microsoft_teams.cards import AdaptiveCard, RichTextBlock, SubmitAction, Tex
 
 from hearth.chat import rich_text
 from hearth.chat.adapter import Json, Notebook, Page, People, Receive, Refused, patiently
-from hearth.chat.remote import keep_connecting
+from hearth.chat.remote import DESCRIPTION_LASTS, keep_connecting
 from hearth.concurrency import KeyedLimit
 from hearth.errors import Finding
 from hearth.events import Channel, Connected, File, Message, Person, Place
@@ -45,7 +45,7 @@ class TeamsAdapter:
     has_buttons = True
     people: People
 
-    def __init__(self, settings: TeamsSettings, description_lasts: float = 300) -> None:
+    def __init__(self, settings: TeamsSettings, description_lasts: float = DESCRIPTION_LASTS) -> None:
         self._settings = settings
         self._api = TeamsApi(settings)
         self._endpoint = Endpoint(settings)
@@ -165,9 +165,8 @@ class TeamsAdapter:
 
     async def delete(self, place: Place, message_id: str) -> None:
         one = await self._conversations.of(place.channel)
-        await self._api.call(
-            self._api.at(one.service_url).conversations.delete_activity(_address(one, place), message_id)
-        )
+        connector = self._api.at(one.service_url).conversations
+        await self._api.call(connector.delete_activity(_address(one, place), message_id))
 
     async def show_working(self, place: Place, question_id: str) -> float:
         one = await self._conversations.of(place.channel)

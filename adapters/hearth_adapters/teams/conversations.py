@@ -1,8 +1,6 @@
 """Where hearth is installed. Teams says so only in passing, and will not list it, so it goes in the notebook."""
 
 import asyncio
-import math
-import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -11,6 +9,7 @@ from typing import Literal
 import structlog
 
 from hearth.chat.adapter import Json, Notebook, PlatformError, Refused, patiently
+from hearth.chat.remote import Freshness
 from hearth.concurrency import KeyedLimit
 from hearth.events import Channel
 from hearth_adapters.teams.api import TeamsApi
@@ -40,8 +39,7 @@ class Conversations:
         self._api = api
         self._tenant = tenant
         self._notebook = notebook
-        self._description_lasts = description_lasts
-        self._described_at: dict[str, float] = {}
+        self._descriptions = Freshness(description_lasts)
         self._one_reader = KeyedLimit()
         self.known: dict[str, Conversation] = {}
 
@@ -85,13 +83,12 @@ class Conversations:
         # Closed, until the team's list says otherwise.
         kind: Type = "shared" if (data.get("channel") or {}).get("type") == "shared" else "private"
         found = await self._note(Conversation(key, service_url, kind, team=team["id"], group=team.get("aadGroupId")))
-        self._described_at.pop(team["id"], None)
+        self._descriptions.expire(team["id"])
         return found
 
     async def describe_team(self, one: Conversation, *, unless_recent: bool = False) -> list[Conversation]:
         """Return the channels that are new or changed. No event says that a team has been made private or public."""
-        age = time.monotonic() - self._described_at.get(one.team or "", -math.inf)
-        if one.team and not (unless_recent and age < self._description_lasts):
+        if one.team and (not unless_recent or self._descriptions.is_stale(one.team)):
             try:
                 async with asyncio.timeout(PATIENCE):
                     return await self._read_team(one)
@@ -115,7 +112,7 @@ class Conversations:
                 name = channel.name or about.get("displayName") or "General"
                 is_public = kind == "standard" and about.get("visibility") == "public"
                 described[key] = Conversation(key, one.service_url, kind, name, team, group, is_public)
-            self._described_at[team] = time.monotonic()
+            self._descriptions.renew(team)
             return [await self._note(new) for new in described.values() if new != self.known.get(new.id)]
 
     async def forget(self, one: Conversation) -> None:
