@@ -11,6 +11,7 @@ import psutil
 import pytest
 from sqlalchemy import text
 
+from hearth.concurrency import cancel
 from hearth.errors import HearthError
 from hearth.settings import Settings
 from hearth.storage import unprivileged
@@ -127,6 +128,25 @@ async def test_a_connection_that_is_being_closed_is_an_outage_and_is_replaced(da
             await database.run(text("SELECT 1"))
         assert tuple((await database.run(text("SELECT 1")))[0]) == (1,)
     server.close()
+    await admin.close()
+
+
+async def test_a_cancelled_statement_does_not_take_effect_later(database_url):
+    admin = await asyncpg.connect(database_url)
+    waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted AND relation = 'safe_tools'::regclass"
+
+    async def waiters_are(count):
+        return await admin.fetchval(waiting) == count
+
+    async with open_database(Settings(database_url=database_url)) as database:
+        await database.run(insert := text("INSERT INTO safe_tools VALUES (:name)"), name="early")
+        async with admin.transaction():
+            await admin.execute("LOCK safe_tools")
+            late = asyncio.create_task(database.run(insert, name="late"))
+            await until(lambda: waiters_are(1))
+            await cancel([late])
+            await until(lambda: waiters_are(0), 5)
+        assert await database.run(text("TABLE safe_tools")) == [("early",)]
     await admin.close()
 
 

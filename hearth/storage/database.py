@@ -155,6 +155,9 @@ async def _prepare(connection: asyncpg.Connection[Row]) -> None:
     # Every query is written for an index. Planning one can cost more than running it, and a plan made while a table
     # was small must still be good when it is large.
     await connection.execute("SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off")
+    # To cancel a statement is to drop its connection. Unless the server looks, the statement runs on and commits.
+    with suppress(asyncpg.InvalidParameterValueError):  # on Windows it cannot look
+        await connection.execute("SET client_connection_check_interval = '100ms'")
     for kind in ("json", "jsonb"):
         await connection.set_type_codec(kind, schema="pg_catalog", encoder=str, decoder=json.loads)
 
