@@ -292,6 +292,14 @@ async def test_the_server_decides_too_and_nothing_is_allowed_without_it(world, p
 
 
 @with_a_server
+async def test_a_server_that_is_gone_is_not_taken_for_the_database(world, openfga, rooms):
+    assert await world.ask(rooms["docs"]) == ["PONG"]
+    await openfga.runner.cleanup()
+    for _ in range(2):  # the second begins by bringing it back in step
+        assert "OpenFGA server did not answer" in (await world.ask(rooms["docs"]))[0]
+
+
+@with_a_server
 async def test_the_servers_tuples_are_kept_in_step_through_failures(world, platform, openfga, rooms):
     async def in_step():
         await until(lambda: world.ask(rooms["docs"], "@hearth help"))

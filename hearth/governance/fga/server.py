@@ -7,7 +7,8 @@ loses nothing, and a revocation has reached the server before the next check doe
 import asyncio
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
 import aiohttp
@@ -69,9 +70,16 @@ class Server:
     async def check(self, questions: Sequence[Fact], given: Sequence[Fact]) -> list[bool]:
         context = [models.ClientTuple(*fact) for fact in given if fits(self._model, fact)] or None
         items = [models.ClientBatchCheckItem(*one, str(number), context) for number, one in enumerate(questions)]
-        try:
+        with self._asking():
             await self._catch_up()
             response = await self._client.batch_check(models.ClientBatchCheckRequest(items), dict(LATEST))
+        allowed = {result.correlation_id for result in response.result if result.allowed and not result.error}
+        return [str(number) in allowed for number in range(len(questions))]
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        try:
+            yield
         except (OpenApiException, aiohttp.ClientError, OSError, ValueError, AttributeError, TypeError) as error:
             # The last three are how the SDK takes a response that is not OpenFGA's.
             self._in_step = False
@@ -81,8 +89,14 @@ class Server:
             raise Unreachable(
                 f"The OpenFGA server did not answer ({cause}).", "Check HEARTH_OPENFGA_URL, its token and its store."
             ) from error
-        allowed = {result.correlation_id for result in response.result if result.allowed and not result.error}
-        return [str(number) in allowed for number in range(len(questions))]
+
+    @asynccontextmanager
+    async def _turn(self) -> AsyncIterator[Queries]:
+        """One process at a time. The transaction would take the server's OSError for the database's."""
+        async with self._database.transaction() as transaction:
+            await transaction.run(ONE_AT_A_TIME)
+            with self._asking():
+                yield transaction
 
     async def _catch_up(self) -> None:
         if self._in_step and not await self._database.run(ANY_CHANGE):
@@ -92,12 +106,10 @@ class Server:
             if self._failures > failures:  # or a queue of checks would each wait out a silent server in turn
                 raise ConnectionError
             await self._database.run(ENROL, url=self._url)  # changes are noted from here on
-            async with self._database.transaction() as transaction:
-                await transaction.run(ONE_AT_A_TIME)
+            async with self._turn() as transaction:
                 if not self._in_step:
                     await self._set_up(transaction)
-            async with self._database.transaction() as transaction:
-                await transaction.run(ONE_AT_A_TIME)
+            async with self._turn() as transaction:
                 changes = [(Fact(*row[:3]), row[3]) for row in await transaction.run(TAKE_CHANGES)]
                 await self._send(changes if self._in_step else await self._differences(transaction))
             self._in_step = True
