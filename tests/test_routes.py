@@ -1,8 +1,10 @@
 """Walks every route, as a stranger and as people who must not see a private channel."""
 
+import asyncio
 import itertools
 import re
 
+import asyncpg
 import pytest
 
 from hearth_admin.api import rest
@@ -96,6 +98,17 @@ async def test_nothing_but_health_answers_a_stranger(world):
     for version in ("0.0.4", "1.0.0"):
         scraped = await stranger.http.get(f"{world.url}/metrics", headers={"Accept": f"text/plain;version={version}"})
         assert f"version={version}" in scraped.headers["Content-Type"]
+
+
+@on_slack
+async def test_metrics_come_while_the_queues_cannot_be_counted(world):
+    await world.start(http=True)
+    stranger, admin = Visitor(world), await asyncpg.connect(world.database_url)
+    assert 'hearth_waiting{queue="answers"} 0.0' in await stranger.read("/metrics")
+    async with admin.transaction(), asyncio.timeout(10):  # Prometheus's default patience
+        await admin.execute("LOCK ambient_queue")
+        assert 'hearth_up{part="slack"} 1.0' in await stranger.read("/metrics")
+    await admin.close()
 
 
 @on_slack

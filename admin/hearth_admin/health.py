@@ -1,5 +1,6 @@
 """The three endpoints that answer anyone. They hold no name and no text."""
 
+import asyncio
 from contextlib import suppress
 
 from starlette.requests import Request
@@ -9,6 +10,8 @@ from starlette.routing import Route
 from hearth.actions import health
 from hearth.storage.database import DatabaseDown
 from hearth_admin.site import Site
+
+COUNTING = 3  # seconds; a scrape that times out says that hearth is down, and not which part
 
 
 def routes(site: Site) -> list[Route]:
@@ -29,9 +32,10 @@ def routes(site: Site) -> list[Route]:
         for part, is_up in (await site.kit.readiness()).items():
             up.labels(part).set(is_up)
         waiting = Gauge("hearth_waiting", "Work that is still to be done", ["queue"], registry=registry)
-        with suppress(DatabaseDown):
-            for queue, count in (await health.queues(site.governance.database)).items():
-                waiting.labels(queue).set(count)
+        with suppress(DatabaseDown, TimeoutError):
+            async with asyncio.timeout(COUNTING):
+                for queue, count in (await health.queues(site.governance.database)).items():
+                    waiting.labels(queue).set(count)
         encode, media_type = choose_encoder(request.headers.get("accept", ""))
         return Response(encode(registry), media_type=media_type)
 
