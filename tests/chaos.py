@@ -14,6 +14,9 @@ from tests.fakes.model import Fail
 from tests.harness import World, kill, until
 
 CAP = 20_000  # tokens a day, in the last channel
+CAPPED = """SELECT CAST(coalesce(sum(tokens), 0) AS bigint) FROM charges, channels c
+    WHERE external_id = $1 AND 'channel:' || c.id = ANY(accounts)"""
+MOST_FAILED = 0.02  # of the questions; the model fails three times running for one in 2,000
 DEATHS = ("server 0", "server 1", "worker 0", "worker 1", "database")
 FAULTS = (*DEATHS, "dropped socket", "silent socket")
 
@@ -30,7 +33,8 @@ class Chaos:
         model.usage = {"prompt_tokens": 900, "completion_tokens": 100, "total_tokens": 1000}
         commands.env |= platform.env | model.env | {"HEARTH_PORT": "0"}
 
-    async def run(self, events, a_second=80, kinds=FAULTS):
+    async def run(self, events, a_second=80, kinds=FAULTS, crowd=0):
+        """`crowd` more questions come to the capped channel before each fault, or a short run would not spend it."""
         self.channels = [await self.platform.channel() for _ in range(20)]
         for name in DEATHS[:4]:
             await self._start(name)
@@ -43,6 +47,8 @@ class Chaos:
         due = {events * (number + 1) // (len(faults) + 1): fault for number, fault in enumerate(faults)}
         for number in range(events):
             if number in due:
+                for _ in range(crowd):
+                    self.questions.append(await self.platform.say(self.channels[-1], "@hearth and what else?"))
                 await self._break(due[number])
             await self._act(number)
             await asyncio.sleep(1 / a_second)
@@ -52,6 +58,7 @@ class Chaos:
         wrong = await self._wrong()
         if (await self.commands.run("audit", "verify"))[0]:
             wrong["audit"] = "does not verify"
+        self.done["tokens under the cap"] = await self.world.value(CAPPED, self.channels[-1])
         return {"seconds": round(time.monotonic() - began), **self.done, "wrong": wrong}
 
     async def _start(self, name):
@@ -103,14 +110,15 @@ class Chaos:
             "SELECT external_id, text FROM entries WHERE kind = 'message' AND NOT (deleted OR own OR addressed)"
         )
         stored, said = dict(rows), {one.id: one.text for one in self.remarks}
-        capped = "SELECT coalesce(sum(tokens), 0) FROM charges, channels c WHERE external_id = $1"
-        capped += " AND 'channel:' || c.id = ANY(accounts)"
+        answers = [platform.answers(one) for one in self.questions if one.channel != self.channels[-1]]
+        failed = [posts for posts in answers if posts and not posts[0].startswith("PONG")]
         found = {
             "lost or stale": [key for key, text in said.items() if stored.get(key) != text],
             "not erased": list(stored.keys() - said.keys()),
             "unanswered": [
                 one.id for one in self.questions if not platform.posts(one) and one.channel != self.channels[-1]
             ],
+            "answered with a failure": failed if len(failed) > MOST_FAILED * len(answers) else [],
             "doubled": [one.id for one in self.questions if len(platform.posts(one)) > 1],
             "drafts left": [text for text in platform.all_answers() if text.endswith("▍")],
             "tasks": [
@@ -119,7 +127,7 @@ class Chaos:
                 if [post.mentions for post in platform.posts(one)] != [None, "alice"]
             ],
             "unfinished": [row[0] for row in await world.sql("SELECT message_id FROM inbox WHERE NOT finished")],
-            "over the cap": [spent] if (spent := await world.value(capped, self.channels[-1])) > CAP else [],
+            "over the cap": [spent] if (spent := await world.value(CAPPED, self.channels[-1])) > CAP else [],
             "died": [name for name, process in self.processes.items() if process.returncode is not None],
             "against the platform's rules": platform.violations + platform.notified + platform.fetched,
         }
