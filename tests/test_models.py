@@ -213,6 +213,7 @@ async def test_a_bad_litellm_file_is_named(world, tmp_path, content, cause):
 
 async def test_another_providers_key_is_not_sent_to_the_endpoint(world, platform, model, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-for-openai-only")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "Authorization: Bearer sk-for-openai-only")
     await world.start(model_api_key=None)
     await platform.say(await platform.channel(), "@hearth ping")
     [request] = await until(lambda: model.requests)

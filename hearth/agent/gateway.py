@@ -38,14 +38,17 @@ async def _open_route(settings: Settings) -> AsyncIterator[tuple[Model, Tariff]]
     else:
         name, url = settings.model, "http://router.invalid"  # the transport never opens it
         http = httpx2.AsyncClient(transport=await asyncio.to_thread(_router_transport, settings))
-    # With no key given, the client would send OPENAI_API_KEY to whichever endpoint this is.
+    # Unless it is given both, the client sends the key in OPENAI_API_KEY or OPENAI_CUSTOM_HEADERS to any endpoint.
     key = settings.model_api_key.get_secret_value() if settings.model_api_key else "none"
+    headers = {"Authorization": f"Bearer {key}"}
     profile = OpenAIModelProfile(
         openai_chat_supports_max_completion_tokens=(urlsplit(url).hostname or "").endswith(WANT_MAX_COMPLETION_TOKENS),
         openai_supports_strict_tool_definition=False,
     )
     # Retries and timeouts belong to the agent, where each attempt is paid for.
-    async with AsyncOpenAI(base_url=url, api_key=key, http_client=http, max_retries=0, timeout=None) as client:
+    async with AsyncOpenAI(
+        base_url=url, api_key=key, default_headers=headers, http_client=http, max_retries=0, timeout=None
+    ) as client:
         client.chat.completions  # noqa: B018 - imported on first use, which should not be someone's question
         model = OpenAIChatModel(name, provider=OpenAIProvider(openai_client=client), profile=profile)
         yield model, tariff_of(settings)
