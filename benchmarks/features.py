@@ -67,7 +67,8 @@ class Talker(Bench):
     async def ask(self, channel, text):
         admin, now = Person("person0", "person0"), datetime.now(UTC)
         await (await self.receive)(Message(channel, uuid.uuid4().hex, admin, text, now, addressed=True))
-        assert "went wrong" not in await asyncio.wait_for(self.said.get(), 60)
+        said = await asyncio.wait_for(self.said.get(), 60)
+        assert not any(words in said for words in ("went wrong", "I could not", "I cannot")), said
 
 
 async def report(way, feature, use, times=10):

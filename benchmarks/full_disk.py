@@ -58,7 +58,7 @@ async def measure(platform, model, commands, disk, seconds):
     report = {"sent": len(said), "unacknowledged": len(waiting), "seconds_to_recover": round(time.monotonic() - began)}
     wrong = {
         "lost": len(await missing()),
-        "doubled": len(platform.answers(question)) - 1,
+        "not answered once": platform.answers(question) != ["PONG"],
         "died": server.returncode is not None,
         "never stopped": not waiting,
         "audit": (await commands.run("audit", "verify"))[0],

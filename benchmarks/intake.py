@@ -40,6 +40,7 @@ async def measure(options, platform, model, commands):
     await until(lambda: not platform.unacked, 120)
     seconds, waits = time.monotonic() - began, await asyncio.gather(*answers)
     stored = await world.value("SELECT count(*) FROM entries WHERE kind = 'message' AND NOT (own OR addressed)")
+    assert stored == total
     return {
         "stored": stored,
         "a_second": round(stored / seconds),

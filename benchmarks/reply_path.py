@@ -45,6 +45,7 @@ async def milliseconds_to_answer(platform, channel, chance):
     question = await platform.say(channel, f"@hearth what happened to the {chance.choice(SUBJECTS)}?")
     while not (answers := platform.posts(question)):
         await asyncio.sleep(0.1)
+    assert answers[0].text.startswith("PONG"), answers[0].text
     return (answers[0].at - began) * 1000
 
 

@@ -88,7 +88,7 @@ async def test_a_sign_in_follows_its_persons_role_and_a_bot_gets_none(world, pla
 
 
 @on_slack
-async def test_leaving_a_channel_closes_it_even_if_hearth_was_not_listening(world, platform, channel):
+async def test_leaving_a_channel_closes_it_even_if_hearth_was_not_listening(world, platform, channel, monkeypatch):
     others = [await platform.channel("private") for _ in range(2)]
     for other in others:
         await world.ask(other, "@hearth remember the launch is on Friday")
@@ -103,9 +103,10 @@ async def test_leaving_a_channel_closes_it_even_if_hearth_was_not_listening(worl
     assert await statuses() == [200, 200]
     await platform.leave(others[0], "alice")
     await until(lambda: are(404, 200))
+    monkeypatch.setattr(roster.Roster, "read_ahead", lambda *_: None)  # or hearth would soon read the members by itself
     await platform.leave(others[1], "alice", deliver=False)
     await platform.reconnect()
-    await until(lambda: are(404, 404), 4)  # sooner than hearth would read the members by itself
+    await until(lambda: are(404, 404))
 
 
 @on_slack
