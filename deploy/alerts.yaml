@@ -17,6 +17,11 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "Answers are piling up. Look for reply.retrying and model.failed in the log."}
+      - alert: HearthAnswersFailing
+        expr: hearth_answers{outcome="failed"} > 2 and hearth_answers{outcome="failed"} > ignoring(outcome) hearth_answers{outcome="answered"}
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "Most questions get no answer. `hearth doctor` tests the model."}
       - alert: HearthEmbeddingStalled
         expr: hearth_waiting{queue="embeddings"} > 1000 and delta(hearth_waiting{queue="embeddings"}[30m]) > 0
         for: 30m

@@ -11,6 +11,7 @@ from hearth_admin.api import rest
 from hearth_admin.api.operations import OPERATIONS
 from hearth_admin.console import app, door
 from tests.agent import Refused, members_token, over_mcp, over_rest, token_for
+from tests.fakes.model import Fail
 from tests.only import on_slack
 from tests.visitor import Team, Visitor, signed_in
 
@@ -98,6 +99,17 @@ async def test_nothing_but_health_answers_a_stranger(world):
     for version in ("0.0.4", "1.0.0"):
         scraped = await stranger.http.get(f"{world.url}/metrics", headers={"Accept": f"text/plain;version={version}"})
         assert f"version={version}" in scraped.headers["Content-Type"]
+
+
+@on_slack
+async def test_metrics_count_the_answers_that_failed(world, platform, model):
+    channel = await platform.channel()
+    await world.start(http=True)
+    model.script("PONG", Fail(401))
+    for _ in range(3):
+        await world.ask(channel)
+    counts = re.findall(r'hearth_answers{outcome="(\w+)"} (\d+)', await Visitor(world).read("/metrics"))
+    assert counts == [("answered", "1"), ("failed", "2")]
 
 
 @on_slack

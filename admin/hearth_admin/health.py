@@ -32,10 +32,13 @@ def routes(site: Site) -> list[Route]:
         for part, is_up in (await site.kit.readiness()).items():
             up.labels(part).set(is_up)
         waiting = Gauge("hearth_waiting", "Work that is still to be done", ["queue"], registry=registry)
+        answers = Gauge("hearth_answers", "Answers in the last 15 minutes", ["outcome"], registry=registry)
         with suppress(DatabaseDown, TimeoutError):
             async with asyncio.timeout(COUNTING):
                 for queue, count in (await health.queues(site.governance.database)).items():
                     waiting.labels(queue).set(count)
+                for outcome, count in (await health.answers_lately(site.governance.database)).items():
+                    answers.labels(outcome).set(count)
         encode, media_type = choose_encoder(request.headers.get("accept", ""))
         return Response(encode(registry), media_type=media_type)
 
