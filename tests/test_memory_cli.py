@@ -111,3 +111,19 @@ async def test_search_works_without_the_embedder(hearth):
     await lines(hearth, "import", write("a.jsonl", message_file({})).name, **broken)
     [found] = await lines(hearth, "memory", "search", "hello", "--channel", "eng", **broken)
     assert len(found["hits"]) == 1
+
+
+async def test_one_of_a_thing_is_singular(hearth, model):
+    write("a.jsonl", message_file({"text": "marzipan"}, {"channel": "ops", "user": "U9", "text": "fudge"}))
+    await lines(hearth, "import", "a.jsonl")
+    here = "--channel", "eng"
+    assert (await hearth.ok("memory", "summarise", *here, **model.env)).startswith("1 message: about 1 model call and")
+    assert await hearth.ok("memory", "retention", *here, "--days", "1") == "eng keeps 1 day. 1 entry was erased.\n"
+    assert (await hearth.ok("forget", "--user", "U9")).startswith("Forgot 1 entry by")
+
+
+async def test_finding_no_session_alike_says_so(hearth):
+    await lines(hearth, "import", write("a.jsonl", message_file({"text": "marzipan"})).name)
+    like = "resonance", "like", "momentum=-0.8", "--channel", "eng"
+    assert "no scored session" in await hearth.ok(*like)
+    assert await lines(hearth, *like) == []

@@ -6,7 +6,7 @@ from hearth.actions.remembering import Change
 from hearth.cli.naming import room_called
 from hearth.cli.searching import entry_as_json, entry_as_text
 from hearth.cli.session import as_operator
-from hearth.cli.terminal import confirm, say, say_json
+from hearth.cli.terminal import confirm, counted, say, say_json
 from hearth.errors import HearthError
 from hearth.memory import erasure, memories, recall
 from hearth.memory.directory import Directory, local_channel
@@ -90,17 +90,20 @@ def forget_person(who: str, yes: bool) -> None:
         async with database.transaction() as transaction:
             count = await erasure.forget_person(transaction, key)
             await operator.record(transaction, "person.forget", None, person=person_id, entries=count)
-        say(f"Forgot {count:,} entries by {person_id}, their name, and all that was derived from them.")
+        entries = counted(count, "entry", "entries")
+        say(f"Forgot {entries} by {person_id}, their name, and all that was derived from them.")
 
     as_operator(job)
 
 
 def set_retention(channel: str, days: int, yes: bool) -> None:
-    confirm(f"Erase everything in {channel} that is older than {days} days, now and from now on?", yes=yes or not days)
+    span = counted(days, "day")
+    confirm(f"Erase everything in {channel} that is older than {span}, now and from now on?", yes=yes or not days)
 
     async def job(operator: Operator) -> None:
         await channels.set_retention(await room_called(operator, channel), days)
         erased = await erasure.apply_retention(operator.database, operator.governance.audit)
-        say(f"{channel} keeps {days} days. {erased:,} entries were erased." if days else f"{channel} keeps everything.")
+        entries = counted(erased, "entry was", "entries were")
+        say(f"{channel} keeps {span}. {entries} erased." if days else f"{channel} keeps everything.")
 
     as_operator(job)

@@ -84,8 +84,11 @@ def like(name: str, written: str, limit: int, as_json: bool) -> None:
         if written.strip().startswith("session-") and not (session and session.scores):
             raise HearthError("This channel has no scored session with that id.", "`hearth resonance` lists them.")
         scores = session.scores if session and session.scores else axes.scores_from(written)
-        for one in await sessions.alike(database, scope, scores, limit, besides=session.entry.id if session else ""):
+        found = await sessions.alike(database, scope, scores, limit, besides=session.entry.id if session else "")
+        for one in found:
             say_json(_line(one)) if as_json else say(_in_words(one))
+        if not (found or as_json):
+            say("There is no scored session there to compare with.")
 
     with_governance(job)
 

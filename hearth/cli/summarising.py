@@ -5,7 +5,7 @@ import math
 from hearth import logs
 from hearth.agent.prompt import BYTES_PER_TOKEN, LINE_OVERHEAD
 from hearth.cli import loop
-from hearth.cli.terminal import ProgressLine, agrees, say
+from hearth.cli.terminal import ProgressLine, agrees, counted, say
 from hearth.errors import HearthError
 from hearth.memory import recall, summary
 from hearth.memory.directory import Directory
@@ -26,7 +26,8 @@ def summarise(channel: str, yes: bool) -> None:
             count, size = await summary.history_size(parts.database, scope)
             tokens = (size + count * LINE_OVERHEAD) // BYTES_PER_TOKEN
             calls = max(math.ceil(tokens / settings.context_tokens), math.ceil(count / summary.MOST_NEW))
-            say(f"{count:,} messages: about {calls:,} model calls and {tokens + calls * TOKENS_A_CALL:,} tokens.")
+            in_all = tokens + calls * TOKENS_A_CALL
+            say(f"{counted(count, 'message')}: about {counted(calls, 'model call')} and {in_all:,} tokens.")
             if not agrees(yes=yes):
                 say("Nothing was spent. --yes goes ahead without asking.")
                 return
