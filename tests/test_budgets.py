@@ -170,6 +170,14 @@ async def test_admins_are_warned_once_at_eighty_percent(world, platform, model):
 
 
 @on_slack
+async def test_a_limit_of_zero_is_no_cause_for_a_warning(world, channel):
+    await world.sql("INSERT INTO limits VALUES ('channel:*', 'day', 'tokens', 0)")
+    assert "Too little is left" in (await world.ask(channel))[0]
+    await world.hearth.parts.governance.budgets.tidy()
+    assert await world.sql("SELECT FROM notices") == []
+
+
+@on_slack
 async def test_a_money_limit_needs_a_price(world, model, hearth, channel):
     limit = "budget", "set", "--daily-usd", "5"
     code, _, error = await hearth.run(*limit, **model.env)

@@ -95,7 +95,7 @@ async def test_the_first_run_leads_from_the_printed_link_to_an_answer(hearth, pa
     (tmp_path / "talk.jsonl").write_text(json.dumps(lines[0]) + "\nnot JSON\n")
     await page.get_by_label("File").set_input_files(tmp_path / "talk.jsonl")
     await press(page, "Import")
-    await says(page, "1 messages read, 1 new")
+    await says(page, "1 message read, 1 new")
     await says(page, "talk.jsonl, line 2")
     await press(page, "Chat", "link")
     await page.keyboard.type("when is the deploy?\n")

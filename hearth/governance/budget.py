@@ -116,9 +116,8 @@ class Budgets:
         """A small limit can stop calls before it is 80% spent, and that is news too."""
         charged, stopping, self._charged, self._stopping = self._charged, self._stopping, {}, set()
         for limit in await limits.standing(self._database, charged, self._till.daily_tokens) if charged else []:
-            if limit.unit != "questions" and (
-                float(limit.spent) >= WARN_AT * float(limit.amount) or limit.key in stopping
-            ):
+            is_meant_to_stop = limit.unit == "questions" or not limit.amount
+            if not is_meant_to_stop and (limit.share >= WARN_AT or limit.key in stopping):
                 [name] = await limits.names(self._database, [limit.account])
                 warning = (
                     f"A budget is nearly spent: {name} has used {limits.quantity(limit.spent, limit.unit)} of {limit}. "

@@ -11,6 +11,7 @@ from hearth.documents.converter import Converter
 from hearth.documents.kinds import Unreadable
 from hearth.events import Channel, Person
 from hearth.governance import audit
+from hearth.governance.limits import quantity
 from hearth.memory import erasure, indexer
 from hearth.memory.directory import DEFAULT_CHANNEL, Directory, local_channel, only_one
 from hearth.memory.embedder import Embedder
@@ -42,8 +43,9 @@ class Tally:
         self.projects: dict[Channel, int] = {}
 
     def __str__(self) -> str:
-        parts = [f"{self.read:,} messages read, {self.stored:,} new."] if self.read or not self.documents else []
-        parts += [f"{self.documents:,} documents, {self.documents_stored:,} new or changed."] * bool(self.documents)
+        messages, documents = quantity(self.read, "messages"), quantity(self.documents, "documents")
+        parts = [f"{messages} read, {self.stored:,} new."] if self.read or not self.documents else []
+        parts += [f"{documents}, {self.documents_stored:,} new or changed."] * bool(self.documents)
         if self.documents_forgotten:
             parts.append(f"{self.documents_forgotten:,} stay forgotten; give one another name to import it anyway.")
         if filled := [f"{project.title} ({new:,} new)" for project, new in self.projects.items()]:
