@@ -132,7 +132,6 @@ async def main():
         routed = {"model": "openai/fake", "model_base_url": f"{model.url}/v1"}
         async with large_install(options.home, options.messages, talker, **routed) as (hearth, talk):
             settings = hearth.parts.settings
-            await time_commands(settings.home, talk)
             world = SimpleNamespace(hearth=hearth, url=settings.console_url)
             channels = [channel.id for channel, _ in await Directory(hearth.parts.database).for_operator(None)]
             token = await token_for(world, "large", *channels[:99])
@@ -143,6 +142,7 @@ async def main():
             serving = asyncio.create_task(hearth.run())
             await time_chat(hearth, talker, talk)
             await cancel([serving])
+            await time_commands(settings.home, talk)
 
 
 if __name__ == "__main__":

@@ -39,7 +39,8 @@ from hearth.events import (
 from hearth.governance.bundle import Governance
 from hearth.memory import files, recall, store
 from hearth.memory.directory import Directory
-from hearth.storage.database import Database, DatabaseDown
+from hearth.memory.together import Together
+from hearth.storage.database import Database, DatabaseDown, Rows
 from hearth.tools import approvals
 
 log = structlog.get_logger()
@@ -88,6 +89,7 @@ class Intake:
         self._wake = wake
         self._stirred = stirred
         self._stale_after = stale_after
+        self._together = Together(governance.database)
         self._one_copy = KeyedLimit()
         self._mentions_stored: deque[Hashable] = deque(maxlen=MENTIONS_KEPT)
 
@@ -140,14 +142,17 @@ class Intake:
     async def _save(self, message: Message) -> None:
         scope = await self._directory.observe(message.channel)
         prepared = await store.prepare(self._directory, scope, [entry_of(message, live=True)])
+        saved: Rows = []
         if duties.is_owed_after_edit(message, self._stale_after):
             async with self._database.transaction() as transaction:
                 saved = await store.save(transaction, scope, prepared)
                 is_new = await muting.take_on(transaction, self._governance, scope, message)
             if is_new:
                 self._wake(message.answer_place)
-        else:
+        elif message.edited_at:  # it may have much to withdraw, which others should not wait for
             saved = await store.save(self._database, scope, prepared)
+        else:
+            await self._together.save(scope, prepared)
         await renew_notes(self._governance, self._directory, scope, [message], saved)
         self._history.notice(message.channel)
         if not (message.edited_at and message.author.is_bot):  # a status message may be edited all day

@@ -146,4 +146,5 @@ async def _warm_up(hearth: Hearth) -> None:
         print(f"hearth: {error}", file=sys.stderr)
     ranker.shipped()
     gc.freeze()  # or every full collection would walk what the imports left, in the middle of someone's answer
+    gc.set_threshold(20_000)  # at the default, a burst spends a twentieth of its time collecting
     gc.enable()

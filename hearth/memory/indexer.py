@@ -45,6 +45,8 @@ PROGRESS = text("""
 TIDY = text("VACUUM (ANALYZE) embeddings, entries")
 TIDY_AFTER = 2000  # entries
 REPORT_EVERY = 30  # seconds
+BUSY, NOISE = 0.5, 0.2  # the share of the event loop's time, and seconds besides
+LONGEST_PAUSE = 5  # seconds between batches
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,21 @@ class Progress:
     owner: int | None
     embedded: int
     waiting: int
+
+
+class _Courtesy:
+    """Embedding takes a whole core, which a rush of messages or questions needs more."""
+
+    def __init__(self) -> None:
+        self._since, self._worked = time.monotonic(), time.thread_time()
+
+    async def give_way(self) -> None:
+        for _ in range(LONGEST_PAUSE):
+            since, worked = self._since, self._worked
+            self._since, self._worked = time.monotonic(), time.thread_time()
+            if self._worked - worked < BUSY * (self._since - since) + NOISE:
+                return
+            await asyncio.sleep(1)
 
 
 async def progress(queries: Queries) -> Progress:
@@ -64,13 +81,14 @@ async def keep_embedding(database: Database, embedder: Embedder, owner: int, *, 
     while not (in_charge := await database.run(TAKE_CHARGE, owner=owner)):  # noqa: ASYNC110 - another process has it
         await asyncio.sleep(1)
     model, failures = in_charge[0].model, 0
+    courtesy = _Courtesy()
     while True:
         try:
             await embedder.load()
             if model != embedder.name:
                 await _switch(database, embedder, owner)
                 model = embedder.name
-            await _catch_up(database, embedder, owner)
+            await _catch_up(database, embedder, owner, courtesy)
             failures = 0
             await asyncio.sleep(1)
         except DatabaseDown:
@@ -92,10 +110,11 @@ async def _switch(database: Database, embedder: Embedder, owner: int) -> None:
         await transaction.run(DROP_VECTORS)
 
 
-async def _catch_up(database: Database, embedder: Embedder, owner: int) -> None:
+async def _catch_up(database: Database, embedder: Embedder, owner: int, courtesy: _Courtesy) -> None:
     done, reported = 0, time.monotonic()
     spent: dict[int, BudgetSpent] = {}  # one channel's budget must not hold up the others
     while waiting := await database.run(WAITING, resting=list(spent)):
+        await courtesy.give_way()
         texts: dict[policy.Scope, dict[int, str]] = defaultdict(dict)
         for row in waiting:
             texts[policy.within_channel(row.channel_id, row.workspace_id)][row.id] = row.text

@@ -22,14 +22,15 @@ SAVE = text("""
         channel_id, external_id, kind, thread, author_id, text, title, tags, files, sources, origin, addressed, own,
         live, sent_at, edited_at, terms, shape, traits, long_words, detail, resonance, archived
     )
-    SELECT :channel, given.* FROM json_to_recordset(:rows) AS given (
+    SELECT channel, given.* FROM unnest(CAST(:channels AS bigint[]), CAST(:rows AS text[])) AS sent (channel, rows),
+    json_to_recordset(CAST(rows AS json)) AS given (
         id text, kind text, thread text, author bigint, text text, title text, tags text[], files jsonb,
         sources bigint[], origin text[], addressed boolean, own boolean, live boolean, sent_at timestamptz,
         edited_at timestamptz, terms integer[], shape integer, traits smallint, long_words text, detail jsonb,
         resonance vector, archived boolean
     )
     WHERE sent_at > coalesce((SELECT forgotten_until FROM people WHERE id = given.author), '-infinity')
-      AND (kind = 'memory' OR NOT EXISTS (SELECT FROM channels WHERE id = :channel AND sent_at < now() - retention))
+      AND (kind = 'memory' OR NOT EXISTS (SELECT FROM channels WHERE id = channel AND sent_at < now() - retention))
     ON CONFLICT (channel_id, external_id) DO UPDATE
     SET (text, title, tags, files, sources, addressed, edited_at, terms, shape, traits, long_words) = (
         excluded.text, excluded.title, excluded.tags, excluded.files, coalesce(excluded.sources, m.sources),
@@ -139,7 +140,13 @@ def _storable_file(file: File) -> File:
 
 async def save(queries: Queries, scope: Scope, prepared: str) -> Rows:
     """Return the `key` and `id` of those that were new or newer."""
-    return await queries.run(SAVE, channel=scope.channel_id, rows=prepared)
+    return await save_each(queries, [(scope, prepared)])
+
+
+async def save_each(queries: Queries, batches: Sequence[tuple[Scope, str]]) -> Rows:
+    return await queries.run(
+        SAVE, channels=[scope.channel_id for scope, _ in batches], rows=[prepared for _, prepared in batches]
+    )
 
 
 async def delete(queries: Queries, scope: Scope, ids: Sequence[str]) -> int:
