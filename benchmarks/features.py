@@ -30,9 +30,10 @@ from tests.fakes.model import FakeModel
 from tests.harness import Commands
 
 IN_CHAT = """
-    what did we say about {words}? | help | remember {words} | what do you remember about {words} | what do you remember
+    help | remember {words} | what do you remember about {words} | what do you remember
     | forget {words} | catch me up | why | budget | settings | tasks | routines | ambient status | ambient log
-    | what's open | brief me | set tone: {words} | remind me in 9 days to {words} | task: {words}"""
+    | what's open | brief me | set tone: {words} | what did we say about {words}?
+    | remind me in 9 days to {words} | task: {words}"""
 COMMANDS = """
     memory search {words} --channel large | memory list --channel large | memory add {words} --channel large
     | memory review --channel large | memory status | ambient status | ambient log --channel large
