@@ -9,7 +9,7 @@ from sqlalchemy import text
 from hearth.events import Channel, File
 from hearth.governance.policy import Scope
 from hearth.memory.directory import CHANNEL_COLUMNS, channel_from
-from hearth.memory.recall import ENTRIES, ENTRY_COLUMNS, Remembered, remembered_from
+from hearth.memory.recall import ENTRIES, ENTRY_COLUMNS, Remembered, in_strand, remembered_from
 from hearth.memory.store import Entry
 from hearth.storage.database import Queries
 
@@ -46,8 +46,7 @@ PUT_OFF = text(
     "UPDATE files SET not_before = now() + CAST(:wait AS interval) WHERE entry_id = :key AND file_id = :file"
 )
 PASSAGES = text(f"""
-    {ENTRIES} WHERE m.channel_id = :channel AND coalesce(m.thread, '') = :thread AND m.kind = 'passage'
-    ORDER BY m.sent_at, m.id LIMIT :limit
+    {ENTRIES} WHERE {in_strand(":channel", ":thread", "ASC", ":limit")} AND m.kind = 'passage' ORDER BY m.sent_at, m.id
 """)
 
 

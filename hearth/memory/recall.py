@@ -71,6 +71,13 @@ HOLDINGS = text("""
 REVISIONS = text("SELECT id, revision, deleted FROM entries WHERE id = ANY(:keys) ORDER BY id FOR SHARE")
 
 
+def in_strand(channel: str, thread: str, order: str, limit: str) -> str:
+    """An SQL condition on `m`. Given any other beside it, Postgres may read the whole channel if threads are rare."""
+    return f"""m.id = ANY(ARRAY(
+        SELECT id FROM entries WHERE channel_id = {channel} AND coalesce(thread, '') = {thread} AND NOT deleted
+        ORDER BY sent_at {order}, id {order} LIMIT {limit}))"""
+
+
 @dataclass(frozen=True, slots=True)
 class Remembered:
     """A stored entry. `key` and `channel_id` are hearth's ids, and the others are the platform's."""

@@ -12,7 +12,7 @@ from sqlalchemy import text
 from hearth.errors import HearthError
 from hearth.events import Person
 from hearth.governance.policy import Scope
-from hearth.memory.recall import ENTRY_COLUMNS, Remembered, remembered_from
+from hearth.memory.recall import ENTRY_COLUMNS, Remembered, in_strand, remembered_from
 from hearth.memory.store import Entry
 from hearth.memory.text import redacted
 from hearth.storage.database import Queries, Row
@@ -38,7 +38,7 @@ OLDEST_LIVE = text(f"""
 """)
 NEWEST_LIVE = text(OLDEST_LIVE.text.replace("sent_at, id LIMIT", "sent_at DESC, id DESC LIMIT"))
 EVERY = text(f"""
-    {ROWS} WHERE m.channel_id = :channel AND m.kind = ANY(:kinds) AND NOT m.deleted
+    {ROWS} WHERE m.channel_id = :channel AND {IS_MATTER} AND m.kind = ANY(:kinds) AND NOT m.deleted
     ORDER BY m.sent_at, m.id LIMIT :limit
 """)
 PAGE = text(f"""
@@ -53,9 +53,8 @@ BY_NAME = text(f"{ROWS} WHERE m.channel_id = :channel AND m.external_id = :name 
 REMARKS = text(f"""
     SELECT remark.* FROM unnest(CAST(:channels AS bigint[]), CAST(:names AS text[])) AS matter (channel, name),
     LATERAL (
-        {ROWS} WHERE m.channel_id = matter.channel AND coalesce(m.thread, '') = matter.name AND m.kind = 'remark'
-          AND NOT m.deleted
-        ORDER BY m.sent_at DESC, m.id DESC LIMIT :limit) remark
+        {ROWS} WHERE {in_strand("matter.channel", "matter.name", "DESC", ":limit")} AND m.kind = 'remark' OFFSET 0
+    ) remark
     ORDER BY sent_at, key
 """)
 
