@@ -126,7 +126,8 @@ class Reader:
 
     async def _save(self, scope: Scope, messages: list[Message]) -> None:
         if messages:
-            entries = [entry_of(message) for message in sorted(messages, key=lambda message: message.sent_at)]
+            # Pages come newest first, which decides between messages of the same millisecond.
+            entries = [entry_of(one) for one in sorted(reversed(messages), key=lambda message: message.sent_at)]
             saved = await store.save(self._database, scope, await store.prepare(self._directory, scope, entries))
             await renew_notes(self._governance, self._directory, scope, messages, saved)
 

@@ -6,9 +6,22 @@ import pytest
 import time_machine
 
 from tests.harness import until
-from tests.only import on_slack
+from tests.only import on_discord, on_slack
 
 DAY = 86_400
+
+
+@on_discord
+async def test_missed_questions_of_one_millisecond_keep_their_order(world, platform, model):
+    model.reply = lambda request: request.question
+    channel = await platform.channel()
+    with time_machine.travel(time.time(), tick=False):
+        root = await platform.say(channel, "a thread")
+        asked = [await platform.say(channel, f"@hearth {word}", thread=root) for word in ("one", "two", "three")]
+    await world.start()
+    for question in asked:
+        await world.answered(question)
+    assert platform.answers(asked[0]) == ["one", "two", "three"]
 
 
 async def test_a_mention_while_down_is_answered_once_however_often_it_reconnects(world, platform, model, channel):
