@@ -13,6 +13,7 @@ import statistics
 import time
 import uuid
 from asyncio.subprocess import DEVNULL
+from collections import defaultdict
 from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
@@ -47,7 +48,7 @@ ONLY_IN_REST = ["GET /documents", "GET /tasks", "GET /ambient/decisions", "GET /
 
 class Talker(Bench):
     def __init__(self):
-        self.said = asyncio.Queue()
+        self.said = defaultdict(asyncio.Queue)  # by thread
         self.receive = asyncio.get_running_loop().create_future()
 
     async def run(self, receive):
@@ -58,17 +59,16 @@ class Talker(Bench):
         yield Page([], [])
 
     async def post(self, place, text, key, approval=None, mention=None):
-        if not mention:  # a task's result comes later
-            self.said.put_nowait(text)
+        self.said[place.thread].put_nowait(text)
         return Message(place.channel, uuid.uuid4().hex, ITSELF, text, datetime.now(UTC), place.thread, own=True)
 
     async def whisper(self, place, person_id, text, key):
-        self.said.put_nowait(text)
+        """Nothing that is timed is answered in private."""
 
     async def ask(self, channel, text):
-        admin, now = Person("person0", "person0"), datetime.now(UTC)
-        await (await self.receive)(Message(channel, uuid.uuid4().hex, admin, text, now, addressed=True))
-        said = await asyncio.wait_for(self.said.get(), 60)
+        admin, now, key = Person("person0", "person0"), datetime.now(UTC), uuid.uuid4().hex
+        await (await self.receive)(Message(channel, key, admin, text, now, thread=key, addressed=True))
+        said = await asyncio.wait_for(self.said[key].get(), 60)
         assert not any(words in said for words in ("went wrong", "I could not", "I cannot")), said
 
 
