@@ -126,8 +126,9 @@ class Reader:
 
     async def _save(self, scope: Scope, messages: list[Message]) -> None:
         if messages:
-            # Pages come newest first, which decides between messages of the same millisecond.
-            entries = [entry_of(one) for one in sorted(reversed(messages), key=lambda message: message.sent_at)]
+            # Pages come newest first, and a stable sort keeps that order among messages of the same millisecond.
+            newest_first = sorted(messages, key=lambda message: message.sent_at, reverse=True)
+            entries = [entry_of(message) for message in reversed(newest_first)]
             saved = await store.save(self._database, scope, await store.prepare(self._directory, scope, entries))
             await renew_notes(self._governance, self._directory, scope, messages, saved)
 
