@@ -9,16 +9,13 @@ import argparse
 import asyncio
 import itertools
 import json
-import tempfile
 from pathlib import Path
 
 import psutil
 
+from benchmarks.staging import staged
 from hearth.concurrency import cancel
 from tests.chaos import Chaos
-from tests.fakes.model import FakeModel
-from tests.fakes.slack import FakeSlack
-from tests.harness import Commands
 
 SOAK = {"a_second": 5.5, "kinds": ()}  # 10,000 events take half an hour
 
@@ -43,16 +40,13 @@ async def main():
     parser.add_argument("--keep", type=Path, help="a folder in which to leave the home and the log")
     parser.add_argument("--soak", action="store_true")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        commands = Commands(options.keep or Path(folder))
-        async with FakeSlack() as platform, FakeModel() as model:
-            chaos = Chaos(platform, model, commands, options.seed)
-            measuring = [asyncio.create_task(keep_measuring(chaos))] if options.soak else []
-            try:
-                report = await chaos.run(options.events, **(SOAK if options.soak else {}))
-            finally:
-                await cancel(measuring)
-                await commands.stop()
+    async with staged(keep=options.keep) as stage:
+        chaos = Chaos(*stage, options.seed)
+        measuring = [asyncio.create_task(keep_measuring(chaos))] if options.soak else []
+        try:
+            report = await chaos.run(options.events, **(SOAK if options.soak else {}))
+        finally:
+            await cancel(measuring)
     print(json.dumps({"seed": options.seed, **report}))
     raise SystemExit(bool(report["wrong"]))
 

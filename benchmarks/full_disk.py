@@ -8,15 +8,13 @@ import asyncio
 import json
 import random
 import shutil
-import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from benchmarks.reply_path import chatter
-from tests.fakes.model import FakeModel
-from tests.fakes.slack import FakeSlack
-from tests.harness import Commands, World, until
+from benchmarks.staging import staged
+from tests.harness import World, until
 
 LARGEST_DISK = 2**30
 STORED = "SELECT external_id FROM entries WHERE kind = 'message' AND NOT own"
@@ -73,13 +71,8 @@ async def main():
     options = parser.parse_args()
     if shutil.disk_usage(options.disk).total > LARGEST_DISK:
         parser.error("That file system is too large to be one made for this.")
-    with tempfile.TemporaryDirectory() as folder:
-        commands = Commands(Path(folder))
-        async with FakeSlack() as platform, FakeModel() as model:
-            try:
-                report = await measure(platform, model, commands, options.disk, options.seconds)
-            finally:
-                await commands.stop()
+    async with staged() as stage:
+        report = await measure(*stage, options.disk, options.seconds)
     print(json.dumps(report))
     raise SystemExit(bool(report["wrong"]))
 

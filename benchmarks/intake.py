@@ -8,16 +8,13 @@ import asyncio
 import json
 import random
 import statistics
-import tempfile
 import time
-from pathlib import Path
 
 import uvloop
 
 from benchmarks.reply_path import chatter, milliseconds_to_answer
-from tests.fakes.model import FakeModel
-from tests.fakes.slack import FakeSlack
-from tests.harness import Commands, World, until
+from benchmarks.staging import staged
+from tests.harness import World, until
 
 
 async def measure(options, platform, model, commands):
@@ -55,13 +52,8 @@ async def main():
     parser.add_argument("--rate", type=int, default=1000, help="messages a second")
     parser.add_argument("--seconds", type=int, default=30)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        commands = Commands(Path(folder))
-        async with FakeSlack() as platform, FakeModel() as model:
-            try:
-                print(json.dumps(vars(options) | await measure(options, platform, model, commands)))
-            finally:
-                await commands.stop()
+    async with staged() as stage:
+        print(json.dumps(vars(options) | await measure(options, *stage)))
 
 
 if __name__ == "__main__":

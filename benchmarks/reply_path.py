@@ -8,14 +8,13 @@ import asyncio
 import json
 import random
 import statistics
-import tempfile
 import time
-from pathlib import Path
 
 import psutil
 
-from tests.fakes.model import KEY, FakeModel
-from tests.harness import Commands, kill, until
+from benchmarks.staging import staged
+from tests.fakes.model import KEY
+from tests.harness import kill, until
 from tests.only import PLATFORMS
 
 SUBJECTS = [
@@ -114,13 +113,8 @@ async def main():
     parser.add_argument("--history", type=int, default=1000, help="messages in the channel")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        commands = Commands(Path(folder))
-        async with fakes[options.platform]() as platform, FakeModel() as model:
-            try:
-                print(json.dumps(vars(options) | await measure(options, platform, model, commands)))
-            finally:
-                await commands.stop()
+    async with staged(fakes[options.platform]) as stage:
+        print(json.dumps(vars(options) | await measure(options, *stage)))
 
 
 if __name__ == "__main__":
