@@ -6,8 +6,9 @@ from hearth.actions.remembering import Change
 from hearth.cli.naming import room_called
 from hearth.cli.searching import entry_as_json, entry_as_text
 from hearth.cli.session import as_operator
-from hearth.cli.terminal import confirm, counted, say, say_json
+from hearth.cli.terminal import confirm, say, say_json
 from hearth.errors import HearthError
+from hearth.governance.limits import quantity
 from hearth.memory import erasure, memories, recall
 from hearth.memory.directory import Directory, local_channel
 from hearth.vocabulary import Category, Relation
@@ -90,20 +91,20 @@ def forget_person(who: str, yes: bool) -> None:
         async with database.transaction() as transaction:
             count = await erasure.forget_person(transaction, key)
             await operator.record(transaction, "person.forget", None, person=person_id, entries=count)
-        entries = counted(count, "entry", "entries")
+        entries = quantity(count, "entries", singular="entry")
         say(f"Forgot {entries} by {person_id}, their name, and all that was derived from them.")
 
     as_operator(job)
 
 
 def set_retention(channel: str, days: int, yes: bool) -> None:
-    span = counted(days, "day")
+    span = quantity(days, "days")
     confirm(f"Erase everything in {channel} that is older than {span}, now and from now on?", yes=yes or not days)
 
     async def job(operator: Operator) -> None:
         await channels.set_retention(await room_called(operator, channel), days)
         erased = await erasure.apply_retention(operator.database, operator.governance.audit)
-        entries = counted(erased, "entry was", "entries were")
+        entries = quantity(erased, "entries were", singular="entry was")
         say(f"{channel} keeps {span}. {entries} erased." if days else f"{channel} keeps everything.")
 
     as_operator(job)

@@ -5,8 +5,9 @@ import math
 from hearth import logs
 from hearth.agent.prompt import BYTES_PER_TOKEN, LINE_OVERHEAD
 from hearth.cli import loop
-from hearth.cli.terminal import ProgressLine, agrees, counted, say
+from hearth.cli.terminal import ProgressLine, agrees, say
 from hearth.errors import HearthError
+from hearth.governance.limits import quantity
 from hearth.memory import recall, summary
 from hearth.memory.directory import Directory
 from hearth.settings import Settings, read
@@ -27,7 +28,7 @@ def summarise(channel: str, yes: bool) -> None:
             tokens = (size + count * LINE_OVERHEAD) // BYTES_PER_TOKEN
             calls = max(math.ceil(tokens / settings.context_tokens), math.ceil(count / summary.MOST_NEW))
             in_all = tokens + calls * TOKENS_A_CALL
-            say(f"{counted(count, 'message')}: about {counted(calls, 'model call')} and {in_all:,} tokens.")
+            say(f"{quantity(count, 'messages')}: about {quantity(calls, 'model calls')} and {in_all:,} tokens.")
             if not agrees(yes=yes):
                 say("Nothing was spent. --yes goes ahead without asking.")
                 return

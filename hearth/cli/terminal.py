@@ -27,10 +27,6 @@ def say_json(value: object) -> None:
     print(json.dumps(value))
 
 
-def counted(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or f'{one}s'}"
-
-
 def confirm(question: str, *, yes: bool) -> None:
     """A script has nobody to ask, and has said what it wants."""
     if not yes and sys.stdin.isatty():

@@ -7,12 +7,13 @@ from pathlib import Path
 import typer
 
 from hearth.cli.session import with_governance
-from hearth.cli.terminal import counted, say, say_json
+from hearth.cli.terminal import say, say_json
 from hearth.documents.converter import Converter
 from hearth.errors import HearthError
 from hearth.governance import grants, tuples
 from hearth.governance.audit import OPERATOR
 from hearth.governance.bundle import Governance
+from hearth.governance.limits import quantity
 from hearth.settings import Settings
 from hearth.tools import catalog, servers
 from hearth.tools.catalog import Tool
@@ -72,7 +73,7 @@ def add(given: dict[str, object]) -> None:
                 continue
             servers.save(settings, name, server)
             names = await _take_on(governance, settings, name, offered, "tools.add")
-            say(f"Added {name}, with {counted(len(names), 'tool')}: {', '.join(names)}.")
+            say(f"Added {name}, with {quantity(len(names), 'tools')}: {', '.join(names)}.")
             say(f"They are off until granted: hearth policy grant CHANNEL use {name}")
 
     with_governance(job)
