@@ -113,8 +113,10 @@ async def _switch(database: Database, embedder: Embedder, owner: int) -> None:
 async def _catch_up(database: Database, embedder: Embedder, owner: int, courtesy: _Courtesy) -> None:
     done, reported = 0, time.monotonic()
     spent: dict[int, BudgetSpent] = {}  # one channel's budget must not hold up the others
-    while waiting := await database.run(WAITING, resting=list(spent)):
-        await courtesy.give_way()
+    while True:
+        await courtesy.give_way()  # before reading: what is erased in the pause must not reach the embedder
+        if not (waiting := await database.run(WAITING, resting=list(spent))):
+            break
         texts: dict[policy.Scope, dict[int, str]] = defaultdict(dict)
         for row in waiting:
             texts[policy.within_channel(row.channel_id, row.workspace_id)][row.id] = row.text
