@@ -11,6 +11,7 @@ import time_machine
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hearth.dreaming import dreamer
 from hearth.errors import HearthError
 from hearth.memory import erasure, memories, store, vitality
 from hearth.memory.axes import AXES, scores_from
@@ -18,6 +19,7 @@ from hearth.memory.directory import Directory
 from hearth.resonance import sessions
 from hearth.resonance.briefing import briefing
 from hearth.resonance.drift import drift_of
+from hearth.storage.database import DatabaseDown
 from tests.fakes.model import FakeModel
 from tests.harness import kill, until
 from tests.only import on_slack
@@ -417,6 +419,22 @@ async def test_consolidation_survives_a_kill_and_a_second_run_changes_nothing(wo
     before = await everything()
     assert await hearth.ok("dream") == "room-1: nothing new.\n"
     assert await everything() == before
+
+
+@on_slack
+@pytest.mark.parametrize("error", [RuntimeError, DatabaseDown])
+async def test_a_step_that_raises_leaves_the_channel_to_another_process(world, hearth, channel, monkeypatch, error):
+    async def broken(_):
+        await world.sql("UPDATE dreams SET wake_at = now() + interval '1 day'")
+        assert dreamer.BUSY in "".join((await hearth.run("dream"))[1:])
+        raise error("It broke.")
+
+    await chat(world, channel, "hello")
+    monkeypatch.setattr(dreamer, "STEPS", [broken])
+    with pytest.raises(error, match="It broke"):
+        await dream(world, channel)
+    assert await world.value("SELECT wake_at FROM dreams")  # the run is still owed
+    assert await hearth.ok("dream") == "room-1: nothing new.\n"
 
 
 async def current(world, channel):
