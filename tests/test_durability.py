@@ -9,9 +9,14 @@ import signal
 import socket
 from collections import Counter
 from contextlib import suppress
+from itertools import pairwise
 
+import psutil
 import pytest
 
+from hearth.settings import Settings
+from hearth.storage import programs
+from hearth.storage.embedded_temporal import EmbeddedTemporal
 from tests.fakes.model import Call, Search
 from tests.fakes.platform import free_port
 from tests.harness import World, kill, until
@@ -58,6 +63,15 @@ async def test_temporal_starts_only_for_work_and_a_crash_repeats_no_finished_cal
 
     await commands.stop()
     assert (server.returncode, commands.pid_of("temporal"), commands.pid_of("postgres")) == (0, None, None)
+
+
+async def test_temporal_runs_with_its_version_check_off(embedded, commands):
+    setting, program = "frontend.enableServerVersionCheck", await programs.temporal(Settings().cache)
+    async with EmbeddedTemporal(commands.folder / "home", program).shared():
+        arguments = psutil.Process(commands.pid_of("temporal")).cmdline()
+    assert ("--dynamic-config-value", f"{setting}=false") in pairwise(arguments)
+    is_known = setting.encode() in program.read_bytes()
+    assert is_known, "this release has no such setting"
 
 
 async def test_a_worker_with_no_token_does_the_work(embedded, platform, model, commands, temporal):
