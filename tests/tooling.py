@@ -9,6 +9,11 @@ from tests.fakes import mcp_server
 SECRET = "correct-horse-battery"
 
 
+def approved_by(name, platform):
+    """What the request to run desk_note then says. Lark's card holds plain text."""
+    return f"{name} approved {'desk_note' if platform.name == 'lark' else '`desk_note`'}."
+
+
 class Desk:
     """Its tools are desk_note and so on."""
 

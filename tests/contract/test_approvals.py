@@ -10,7 +10,7 @@ import pytest
 from tests.fakes.model import Call, Fail
 from tests.harness import kill, until
 from tests.only import on_slack
-from tests.tooling import SECRET, Desk
+from tests.tooling import SECRET, Desk, approved_by
 
 OWN_TOOLS = ["search_channel", "start_task", "schedule"]
 NOTE = Call("desk_note", {"text": "buy `milk` <!channel>\u200b\U000e0101\u3164", "to": "https://example.com/a_b"})
@@ -62,7 +62,7 @@ async def test_a_tool_runs_once_after_an_approval_by_someone_who_may(world, plat
     assert len(platform.answers(question)) == 2 + platform.has_buttons
     if platform.has_buttons:
         await until(lambda: not asking.buttons)
-        assert asking.text.replace("`", "") == "alice approved desk_note."  # a card may hold plain text
+        assert asking.text == approved_by("alice", platform)
 
     actions = [row["action"] for row in await world.sql("SELECT action FROM audit WHERE thread <> '' ORDER BY id")]
     assert actions == ["approval.request", "refusal", "refusal", "approval.grant", "tool.call", "reply", "reply"]

@@ -12,7 +12,7 @@ from tests.fakes.model import Call, Fail, Search
 from tests.fakes.platform import Hold, free_port
 from tests.harness import until
 from tests.only import on_slack
-from tests.tooling import Desk
+from tests.tooling import Desk, approved_by
 
 ASK = Call("ask_person", {"question": "Which quarter?"})
 NOTE = Call("desk_note", {"text": "buy milk"})
@@ -288,7 +288,7 @@ async def test_a_task_waits_for_an_approval_by_someone_who_may(office, world, pl
     assert desk.notes == []
     await platform.press(asking, asking.buttons["Approve"], "admin")
     assert ((await office.mention(2)).text, desk.notes) == ("noted buy milk", [NOTE.arguments])
-    await until(lambda: asking.text.replace("`", "") == "admin approved desk_note." or not platform.has_buttons)
+    await until(lambda: asking.text == approved_by("admin", platform) or not platform.has_buttons)
     assert [(row["task"], row["approval"]) for row in await world.audited("tool.call")] == [(1, "approved")]
 
 
