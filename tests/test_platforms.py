@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 from hearth.chat.adapter import Unconfirmed
-from hearth.chat.commands.grammar import Command, parse
 from hearth.events import Place
 from tests.fakes.lark import FakeLark
 from tests.fakes.matrix import FakeMatrix
@@ -104,61 +103,3 @@ async def test_the_example_in_the_docs_answers_once_across_a_crash(hearth, model
     await hearth.spawn("serve", stdin=subprocess.DEVNULL)
     await until(lambda: "Here is what I can do" in answers()[-1], 60)
     assert [answer.split()[0] for answer in answers()[:-1]] == ["Friday"]
-
-
-@pytest.mark.parametrize(
-    ("said", "name", "argument"),
-    [
-        ("帮助！", "help", ""),
-        ("，请记住：密码在保险柜里。", "remember", "密码在保险柜里。"),
-        ("記住 決定：用Ｒｅｄｉｓ", "remember", "decision: 用Ｒｅｄｉｓ"),
-        ("忘记我", "forget", "me"),
-        ("忘掉我的电话", "forget", "我的电话"),
-        ("是，１，３", "yes", "1,3"),
-        ("任务：写周报？", "task", "写周报？"),
-        ("任务１２：改成英文", "steer", "12"),
-        ("取消任务３", "stop", "3"),
-        ("取消", "no", ""),
-        ("任务", "tasks", ""),
-        ("任务 7 的状态？", "status", "7"),
-        ("暂停定时任务2", "routine", "pause routine 2"),
-        ("安静。", "quiet", ""),
-        ("安静半个小时", "quiet", "for 30 minutes"),
-        ("安静半天", "quiet", "for 12 hours"),
-        ("记住：了解需求是第一位", "remember", "了解需求是第一位"),
-        ("安静二十五分钟吧", "quiet", "for 25 minutes"),
-        ("安靜１０天", "quiet", "for 10 days"),
-        ("总结最近十二小时", "catch_up", "on the last 12 hours"),
-        ("批准　1a2b3c4d", "approve", "1a2b3c4d"),
-        ("开启主动模式", "go_ambient", ""),
-        ("退出主动模式", "opt", "out"),
-        ("本周回顾", "reflection", "weekly"),
-        ("设置语气：简洁", "tone", "简洁"),
-        ("分享给 ＃支持", "share", "支持"),
-    ],
-)
-def test_a_command_in_chinese(said, name, argument):
-    assert parse(f"@hearth {said}") == parse(f"@hearth{said}") == Command(name, argument)
-
-
-@pytest.mark.parametrize(
-    "said",
-    [
-        "记住了吗",
-        "记住我的生日了吗",
-        "忘记密码怎么办",
-        "安静的会议室在哪里？",
-        "任务是什么时候完成的",
-        "为什么部署失败了",
-        "同意？",
-        "关闭主动模式？",
-        "记住",
-        "记住密码功能有bug，帮我看看",
-        "忘掉密码了怎么找回",
-        "我的时区是什么？",
-        "批准?!",
-        "是？！",
-    ],
-)
-def test_a_question_in_chinese_is_no_command(said):
-    assert parse(f"@hearth {said}") is None

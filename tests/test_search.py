@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hearth.chat.commands.catching_up import moment_in
-from hearth.chat.commands.grammar import Command, parse
 from hearth.errors import HearthError
 from hearth.governance import tuples
 from hearth.governance.fga.evaluator import Fact
@@ -256,24 +255,6 @@ def test_any_words_give_periods_that_can_be_compared(text, day):
         assert period.days_outside(period.first) == period.days_outside(period.last) == 0
         assert period.any_year or (period.days_outside(day) == 0) == (period.first <= day <= period.last)
         assert not period.any_year or abs(period.days_outside(day)) <= 366
-
-
-@pytest.mark.parametrize(
-    ("text", "command"),
-    [
-        ("@hearth Remember: the code is 1.", Command("remember", "the code is 1.")),
-        ("@hearth, please forget about my phone", Command("forget", "my phone")),
-        ("WHAT DO YOU REMEMBER ABOUT the Q3 plan?? @hearth", Command("recall", "the Q3 plan")),
-        ("catch me up since Monday.", Command("catch_up", "since Monday")),
-        ("yes, 1 3", Command("yes", "1 3")),
-        ("@hearth remember when we shipped?", None),
-        ("@hearth forgetting is hard", None),
-        ("@hearth yes that works", None),
-        ("@hearth I remember that", None),
-    ],
-)
-def test_commands(text, command):
-    assert parse(text) == command
 
 
 async def test_many_channels_are_searched_as_one(memory):

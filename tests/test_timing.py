@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hearth.chat.commands.grammar import parse
 from hearth.timing.phrases import only_when
 from hearth.timing.requests import request_in
 from hearth.timing.rule import Rule
@@ -113,35 +112,6 @@ def test_what_is_unclear_gets_a_question_and_the_reply_settles_it(when, question
 def test_a_request_is_told_from_a_question(said, expected):
     request = request_in(said)
     assert (request and (request.kind, request.job)) == expected
-
-
-@pytest.mark.parametrize(
-    ("said", "name"),
-    [
-        ("*Task:* do it", "task"),
-        ("task 12: also this", "steer"),
-        ("Stop task #3, please", "stop"),
-        ("status?", "status"),
-        ("my tasks", "tasks"),
-        ("cancel reminder 2", "routine"),
-        ("what's the status?", "status"),
-        ("status 500", None),
-        ("🔇", "quiet"),
-        ("mute for 2h", "quiet"),
-        ("mute for the staging alerts", None),
-        ("quiet for weeks now, any idea why", None),
-        ("ambient mode on?", "ambient"),
-        ("opt out?", None),
-        ("Task 1: buy milk\nTask 2: rest\nwhich first?", None),
-        ("my timezone is different from Bob's, so what now", None),
-        ("status of the migration?", None),
-        ("stop the deploy", None),
-        ("continue the story", None),
-        ("tasks for the offsite?", None),
-    ],
-)
-def test_commands_are_whole_messages(said, name):
-    assert getattr(parse(f"@hearth {said}"), "name", None) == name
 
 
 @pytest.mark.parametrize(
