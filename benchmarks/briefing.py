@@ -6,11 +6,11 @@ python -m benchmarks.briefing
 import asyncio
 import json
 import random
-import statistics
 import time
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+from benchmarks.figures import percentiles
 from benchmarks.labelled import scratch_database
 from benchmarks.reply_path import chatter
 from hearth.memory import memories, recall, store, vitality
@@ -50,7 +50,7 @@ async def timed(job):
         began = time.perf_counter()
         await job()
         times.append(1000 * (time.perf_counter() - began))
-    return {"p50_ms": round(statistics.median(times), 1), "p95_ms": round(statistics.quantiles(times, n=20)[-1], 1)}
+    return percentiles(times)
 
 
 async def main():

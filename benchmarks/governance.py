@@ -7,7 +7,6 @@ import argparse
 import json
 import os
 import random
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -17,6 +16,7 @@ from pathlib import Path
 
 import uvloop
 
+from benchmarks.figures import percentiles
 from hearth.events import Channel, Role
 from hearth.governance import chain, tuples
 from hearth.governance.access import Access
@@ -48,8 +48,7 @@ async def checks(governance, people, channels):
             access, began = Access(governance.policy, scope, f"U{chance.randrange(people)}"), time.perf_counter()
             await access.may(relation, scope.memory if relation == "can_read" else None)
             times.append((time.perf_counter() - began) * 1000)
-        p50, p95 = statistics.median(times), statistics.quantiles(times, n=20)[-1]
-        print(json.dumps({"check": relation, "p50_ms": round(p50, 2), "p95_ms": round(p95, 2)}), flush=True)
+        print(json.dumps({"check": relation, **percentiles(times, digits=2)}), flush=True)
 
 
 async def fill_audit(governance, count):

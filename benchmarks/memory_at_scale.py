@@ -12,12 +12,12 @@ import itertools
 import json
 import random
 import resource
-import statistics
 import time
 from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import text
 
+from benchmarks.figures import percentiles
 from benchmarks.labelled import scratch_database
 from hearth.memory import indexer
 from hearth.memory.directory import Directory
@@ -71,7 +71,7 @@ async def search_times(search, scope, talk):
     forms = ["what did we say about {}?", "when did person7 mention {}?", "{} in March"]
     queries = [talk.chance.choice(forms).format(talk.sentence(talk.chance.randint(1, 5))) for _ in range(320)]
     waits = [1000 * await timed(search(scope, query)) for query in queries][20:]
-    return {"p50_ms": round(statistics.median(waits), 1), "p95_ms": round(statistics.quantiles(waits, n=20)[-1], 1)}
+    return percentiles(waits)
 
 
 async def main():

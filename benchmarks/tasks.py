@@ -7,16 +7,14 @@ import argparse
 import asyncio
 import json
 import statistics
-import tempfile
 import time
-from pathlib import Path
 
 import psutil
 
 from benchmarks.reply_path import goes_idle
-from tests.fakes.model import Call, FakeModel, Search
-from tests.fakes.slack import FakeSlack
-from tests.harness import Commands, World, kill, until
+from benchmarks.staging import staged
+from tests.fakes.model import Call, Search
+from tests.harness import World, kill, until
 
 
 class Bench:
@@ -117,13 +115,8 @@ async def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     for name in parser.parse_args().parts or parts:
-        with tempfile.TemporaryDirectory() as folder:
-            commands = Commands(Path(folder))
-            async with FakeSlack() as platform, FakeModel() as model:
-                try:
-                    print(json.dumps({name: await parts[name](Bench(platform, model, commands))}), flush=True)
-                finally:
-                    await commands.stop()
+        async with staged() as stage:
+            print(json.dumps({name: await parts[name](Bench(*stage))}), flush=True)
 
 
 if __name__ == "__main__":
