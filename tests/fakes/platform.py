@@ -77,7 +77,6 @@ class FakePlatform(Server):
         self.fetched = []  # addresses that the platform would have fetched
         self.violations = []  # requests that the platform rejects as malformed
         self.signs = []
-        self.limited = 0
         self.speed = 1  # how much faster than the real ones the rate limits recover
         self.sockets = []
         self.connections = 0
@@ -86,6 +85,17 @@ class FakePlatform(Server):
         self.whispers = []  # (to whom, text): what only that person saw
         self._refusing_until = 0
         self._windows = defaultdict(deque)
+        self._background = set()
+
+    async def __aexit__(self, *_):
+        for task in self._background:
+            task.cancel()
+        await super().__aexit__()
+
+    def later(self, job):
+        self._background.add(task := asyncio.create_task(job))
+        task.add_done_callback(self._background.discard)
+        return task
 
     def fail(self, action, *faults):
         """The next calls of that kind meet these: "404", "429", "500", "lost", a Hold, a whole response, or None."""
@@ -120,7 +130,6 @@ class FakePlatform(Server):
         while window and window[0] <= now - seconds:
             window.popleft()
         if len(window) >= allowed:
-            self.limited += 1
             return window[0] + seconds - now
         window.append(now)
         return 0
@@ -174,17 +183,6 @@ class Tombstones(FakePlatform):
         self.ever = defaultdict(list)
         self.ids = itertools.count(1)
         self._milliseconds = 0
-        self._background = set()
-
-    async def __aexit__(self, *_):
-        for task in self._background:
-            task.cancel()
-        await super().__aexit__()
-
-    def later(self, job):
-        self._background.add(task := asyncio.create_task(job))
-        task.add_done_callback(self._background.discard)
-        return task
 
     async def catch_up(self, channel):
         """Have hearth read its history."""

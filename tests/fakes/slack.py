@@ -67,7 +67,6 @@ class FakeSlack(FakePlatform):
         self._ids = itertools.count(1)
         self._microseconds = 0
         self._random = random.Random(0)
-        self._retries = set()
 
     @property
     def env(self):
@@ -84,11 +83,6 @@ class FakeSlack(FakePlatform):
             web.get("/files/{id}", self._file),
             web.post("/upload/{id}", self._take_upload),
         ]
-
-    async def __aexit__(self, *_):
-        for retry in self._retries:
-            retry.cancel()
-        await super().__aexit__()
 
     # What people do
 
@@ -221,8 +215,7 @@ class FakeSlack(FakePlatform):
             with suppress(ConnectionError):
                 await self._random.choice(self.live_sockets).send_json({**envelope, "retry_attempt": attempt})
         if attempt < 3:
-            self._retries.add(retry := asyncio.create_task(self._retry(envelope, attempt + 1)))
-            retry.add_done_callback(self._retries.discard)
+            self.later(self._retry(envelope, attempt + 1))
 
     async def _retry(self, envelope, attempt):
         await asyncio.sleep(ACK_WITHIN * attempt)  # Slack's later retries take minutes
