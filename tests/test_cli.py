@@ -51,12 +51,12 @@ async def failures(commands, **env):
 
 
 async def test_chat_remembers_across_runs_and_keeps_channels_apart(hearth):
-    await hearth.run("chat", typed="/say the deploy moved to Friday\n")
+    await hearth.ok("chat", typed="/say the deploy moved to Friday\n")
     code, out, err = await hearth.run("chat", typed="when is the deploy?\n")
     assert (code, err) == (0, "")
     assert "No model is set" in out
     assert "> the deploy moved to Friday" in out
-    assert "Friday" not in (await hearth.run("chat", "--channel", "other", typed="when is the deploy?\n"))[1]
+    assert "Friday" not in await hearth.ok("chat", "--channel", "other", typed="when is the deploy?\n")
 
 
 async def test_chat_with_a_model_is_a_conversation_that_quotes_its_sources(hearth, model):

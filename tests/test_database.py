@@ -31,13 +31,7 @@ def postgres_processes(home):
 
 
 @on_slack
-@pytest.mark.parametrize(
-    "victims",
-    [
-        "postmaster",
-        *(pytest.param(name, marks=pytest.mark.slow) for name in ("hearth", "backend", "hearth and postgres")),
-    ],
-)
+@pytest.mark.parametrize("victims", ["postmaster", "hearth", "backend", "hearth and postgres"])
 @pytest.mark.slow
 async def test_it_recovers_from_kill_9_and_leaves_no_process_behind(commands, platform, model, victims):
     channel, home = await platform.channel(), commands.env["HEARTH_HOME"]

@@ -445,7 +445,7 @@ async def test_a_server_mirrors_by_itself_and_answers_while_letta_hangs(letta, w
     await mirrors.start(room := await letta.operator.room(channel))
     await world.ask(channel, "@hearth remember the door code changes on Mondays")
     await until(hold.reached.is_set)
-    assert await world.ask(channel)
+    assert await world.ask(channel) == ["PONG"]
     hold.release.set()
     await until(lambda: letta.sql("SELECT 1 FROM letta_passages WHERE passage_id IS NOT NULL"))
     letta.name = (await letta.standing()).name

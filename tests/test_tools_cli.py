@@ -37,7 +37,7 @@ async def test_a_server_is_added_granted_used_in_the_terminal_and_removed(hearth
     assert (await listed(hearth))["desk_note"] == {**tools["desk_note"], "granted": []}
 
 
-@pytest.mark.parametrize("kind", ["http", pytest.param("sse", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kind", ["http", "sse"])
 @pytest.mark.slow
 async def test_a_server_on_http_is_taken_from_another_clients_file(hearth, model, kind):
     server, port, headers = MCPServer("sums"), free_port(), []

@@ -189,7 +189,7 @@ async def test_a_catch_up_notices_a_thread_that_is_gone(world, platform, channel
 async def test_a_forgotten_persons_name_comes_back_only_when_they_speak(world, platform, channel, hearth):
     await world.stored(await platform.say(channel, "marzipan", "bob"))
     await world.stop()
-    await hearth.run("forget", "--user", "bob")
+    await hearth.ok("forget", "--user", "bob")
     await world.start()
     await world.ask(channel)
     assert await world.sql("SELECT FROM people WHERE name = 'bob'") == []
@@ -213,7 +213,7 @@ async def test_words_inside_commands_can_be_forgotten_too(world, platform, chann
 async def test_rewording_a_note_from_chat_erases_its_old_words(world, channel, hearth):
     await world.ask(channel, "@hearth remember the code is marzipan")
     note = await world.value("SELECT external_id FROM entries WHERE kind = 'memory'")
-    await hearth.run("memory", "edit", note, "the code is nougat", "--channel", channel)
+    await hearth.ok("memory", "edit", note, "the code is nougat", "--channel", channel)
     dump = await world.dump()
     assert ("marzipan" in dump, "nougat" in dump) == (False, True)
 
