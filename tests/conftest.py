@@ -1,7 +1,7 @@
 import os
 import uuid
+from pathlib import Path
 
-import asyncpg
 import hypothesis
 import pytest
 import pytest_asyncio
@@ -14,10 +14,11 @@ from hearth.storage import programs
 from hearth.storage.database import open_database
 from hearth.storage.embedded import EmbeddedPostgres
 from hearth.storage.embedded_temporal import EmbeddedTemporal
+from hearth.transfer.importer import Importer
 from tests.fakes.discord import FakeDiscord
 from tests.fakes.model import FakeModel
 from tests.fakes.slack import FakeSlack
-from tests.harness import Commands, World
+from tests.harness import Commands, World, execute
 from tests.memory import Memory
 from tests.office import Office
 from tests.only import PLATFORMS
@@ -51,12 +52,6 @@ def _in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HEARTH_HOME", str(tmp_path / "home"))
     logs.configure("debug")
-
-
-async def execute(url, statement):
-    connection = await asyncpg.connect(url)
-    await connection.execute(statement)
-    await connection.close()
 
 
 @pytest_asyncio.fixture(scope="session", loop_scope="session")
@@ -145,3 +140,15 @@ async def memory(database_url):
     settings = Settings(database_url=database_url)
     async with open_database(settings) as database, open_governance(database, settings) as governance:
         yield Memory(governance, embedder_for(settings))
+
+
+@pytest.fixture
+def load(memory):
+    """Import, and return the problems reported."""
+
+    async def load(path, channel=None):
+        problems = []
+        load.tally = await Importer(memory.database, Settings(), problems.append).run(Path(path), channel)
+        return problems
+
+    return load

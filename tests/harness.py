@@ -8,7 +8,7 @@ import signal
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import asyncpg
@@ -33,6 +33,12 @@ async def until(condition, seconds=20):
             return value
         assert time.monotonic() < deadline, f"never came true: {inspect.getsource(condition).strip()}"
         await asyncio.sleep(pause := min(0.08, pause * 2))  # many conditions open a connection to Postgres
+
+
+async def execute(url, statement):
+    connection = await asyncpg.connect(url)
+    await connection.execute(statement)
+    await connection.close()
 
 
 class World:
@@ -80,6 +86,19 @@ class World:
         rows = await self.sql(query, *values)
         return rows[0][0] if rows else None
 
+    async def key_of(self, channel):
+        return await self.value("SELECT id FROM channels WHERE external_id = $1", channel)
+
+    @asynccontextmanager
+    async def blocked_at(self, table):
+        """Writes to the table wait until the block ends. It yields the condition that one is waiting."""
+        connection = await asyncpg.connect(self.database_url)
+        try:
+            await connection.execute(f"BEGIN; LOCK TABLE {table} IN SHARE MODE")
+            yield lambda: self.sql("SELECT FROM pg_locks WHERE NOT granted AND relation = $1::text::regclass", table)
+        finally:
+            await connection.close()
+
     async def stored(self, said):
         await until(lambda: self.sql("SELECT FROM entries WHERE external_id = $1", said.id))
 
@@ -105,9 +124,8 @@ class World:
 
     async def grant(self, channel, relation, *, memory=None, tool=None):
         """As `hearth policy grant` does, and sooner."""
-        key = "SELECT id FROM channels WHERE external_id = $1"
-        target = f"tool:{tool}" if tool else f"memory:{await self.value(key, memory)}"
-        fact = target, relation, f"channel:{await self.value(key, channel)}"
+        target = f"tool:{tool}" if tool else f"memory:{await self.key_of(memory)}"
+        fact = target, relation, f"channel:{await self.key_of(channel)}"
         await self.sql("INSERT INTO tuples VALUES ($1, $2, $3)", *fact)
         return fact
 
@@ -121,7 +139,10 @@ class World:
     async def settle(self, channel):
         """Wait until all that was sent to a channel has been dealt with. hearth takes a channel's events in order."""
         await self.stored(await self.platform.say(channel, "."))
-        await until(lambda: self.value("SELECT count(*) = 0 FROM inbox WHERE NOT finished"))
+        await self.idle()
+
+    async def idle(self, seconds=20):
+        await until(lambda: self.value("SELECT count(*) = 0 FROM inbox WHERE NOT finished"), seconds)
 
     async def spent(self):
         """Tokens, with open reservations counted in full."""
@@ -172,18 +193,20 @@ class Commands:
         assert code == 0, out + err
         return out
 
+    async def start(self, command, **env):
+        """In the background, writing to the log."""
+        with self.log.open("a") as log:
+            return await self.spawn(command, env=env, stdin=asyncio.subprocess.DEVNULL, stdout=log, stderr=log)
+
     async def serve(self, platform, **env):
         connections = platform.connections
-        with self.log.open("a") as log:
-            streams = {"stdin": asyncio.subprocess.DEVNULL, "stdout": log, "stderr": log}
-            process = await self.spawn("serve", env=platform.env | env, **streams)
+        process = await self.start("serve", **platform.env | env)
         await until(lambda: platform.connections > connections or process.returncode is not None, 60)
         assert process.returncode is None, self.log.read_text()
         return process
 
     async def work(self):
-        with self.log.open("a") as log:
-            return await self.spawn("worker", stdin=asyncio.subprocess.DEVNULL, stdout=log, stderr=log)
+        return await self.start("worker")
 
     @property
     def embedded_url(self):

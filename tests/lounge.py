@@ -53,7 +53,7 @@ class Lounge:
         """The stage that stopped it and why, once all that was to be posted has been."""
         decided = "SELECT detail FROM audit WHERE action = 'ambient.decide' AND message = $1 ORDER BY id DESC"
         await until(lambda: self.world.value(decided, said.id))
-        await until(lambda: self.world.value("SELECT count(*) = 0 FROM inbox WHERE NOT finished"))
+        await self.world.idle()
         detail = json.loads(await self.world.value(decided, said.id))
         return detail["stage"], detail["reason"]
 

@@ -3,6 +3,8 @@
 import itertools
 from datetime import UTC, datetime, timedelta
 
+from sqlalchemy import text as sql
+
 from hearth.events import Person
 from hearth.memory import store
 from hearth.memory.directory import Directory, local_channel
@@ -36,3 +38,9 @@ class Memory:
 
     async def find(self, query, channel="general", **options):
         return [hit.entry.text for hit in await self.search(await self.scope(channel), query, **options)]
+
+
+async def stored(memory, columns="m.text"):
+    query = f"SELECT {columns} FROM entries m JOIN channels c ON c.id = channel_id JOIN people p ON p.id = author_id"
+    rows = await memory.database.run(sql(f"{query} WHERE m.text <> '' ORDER BY m.id"))
+    return [tuple(row) if len(row) > 1 else row[0] for row in rows]

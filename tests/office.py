@@ -42,7 +42,7 @@ class Office:
     async def mention(self, number=1, channel=None, seconds=30):
         """hearth's message that notifies someone, once it and all else that is due has gone out."""
         await until(lambda: len(self.mentions(channel)) >= number, seconds)
-        await until(lambda: self.world.value("SELECT count(*) = 0 FROM inbox WHERE NOT finished"), seconds)
+        await self.world.idle(seconds)
         return self.mentions(channel)[number - 1]
 
     async def reaches(self, state, task=1):

@@ -1,17 +1,22 @@
 """Small real files, made on the spot."""
 
 import io
+import json
 import zipfile
+from pathlib import Path
 
 import openpyxl
 import pptx
 from PIL import Image
+
+from tests.fakes.slack import TEAM, user_id
 
 DOCX_PARTS = {
     "[Content_Types].xml": '<Types xmlns="http://schemas.openxmlformats.org/package/2006/content-types"/>',
     "word/document.xml": '<w:document xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main">'
     "<w:body><w:p><w:r><w:t>{}</w:t></w:r></w:p></w:body></w:document>",
 }
+LINE = {"channel": "eng", "id": "1", "user": "ann", "ts": "2024-03-01T09:30:00+00:00", "text": "hello"}
 
 
 def saved(write):
@@ -67,3 +72,32 @@ def slides(title):
 
 def png():
     return saved(lambda buffer: Image.new("RGB", (3000, 2000), "teal").save(buffer, "PNG"))
+
+
+def write(name, content):
+    (path := Path(name)).parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+def message_file(*changes):
+    return "".join(json.dumps({**LINE, "id": str(number), **change}) + "\n" for number, change in enumerate(changes, 1))
+
+
+def slack_export(channel="C0ENG", **more):
+    users = [
+        {"id": user_id(name), "name": name, "team_id": TEAM, "is_bot": name == "hearth"} for name in ("alice", "hearth")
+    ]
+    day = [
+        {"subtype": "channel_join", "user": "U0ALICE", "ts": "1600000000.000100", "text": "<@U0ALICE> has joined"},
+        {
+            "user": "U0ALICE",
+            "ts": "1600000001.000100",
+            "thread_ts": "1600000001.000100",
+            "text": "<@U0HEARTH> R&amp;D?",
+        },
+        {"user": "U0HEARTH", "ts": "1600000002.000100", "thread_ts": "1600000001.000100", "text": "an old answer"},
+        {"user": "U0ALICE", "ts": "1600000003.000100", "thread_ts": "1600000001.000100", "text": "it is in Lisbon"},
+    ]
+    files = {"users.json": users, "channels.json": [{"id": channel, "name": "eng"}], "eng/2020-09-13.json": day}
+    return {name: json.dumps(content) for name, content in files.items()} | more

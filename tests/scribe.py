@@ -69,7 +69,7 @@ async def close_sessions(world):
 
 
 async def dream(world, channel):
-    key = await world.value("SELECT id FROM channels WHERE external_id = $1", channel)
+    key = await world.key_of(channel)
     while (outcome := await world.hearth.parts.dreamer.step(key)).has_more:
         pass
     return outcome

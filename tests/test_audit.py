@@ -11,8 +11,7 @@ from hearth.governance import chain
 from hearth.governance.audit import Audit
 from hearth.memory.directory import local_channel
 from hearth.settings import Settings
-from tests.conftest import execute
-from tests.harness import World, until
+from tests.harness import World, execute, until
 from tests.only import on_slack
 
 

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.conftest import execute
 from tests.fakes.model import Call
-from tests.harness import World, until
+from tests.harness import World, execute, until
 from tests.only import on_slack
 
 pytestmark = pytest.mark.slow

@@ -28,9 +28,9 @@ from hearth.transfer.importer import Importer
 from hearth.transfer.reading import messages_in
 from hearth_adapters.discord.markdown import DIALECT as DISCORD
 from hearth_adapters.slack.mrkdwn import DIALECT as SLACK
+from tests.samples import LINE, slack_export, write
 from tests.test_fga import HEAD
 from tests.test_transcripts import claude_session, codex_session, jsonl
-from tests.test_transfer import LINE, slack_export, write
 
 
 def made_of(words, between=" ", most=8):

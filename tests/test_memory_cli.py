@@ -7,14 +7,13 @@ import pytest
 
 from tests import samples
 from tests.harness import World
-from tests.test_transfer import message_file, slack_export, write
+from tests.samples import message_file, slack_export, write
 
 pytestmark = pytest.mark.slow  # each command starts a process
 
 
 async def lines(hearth, *arguments, **env):
-    code, out, err = await hearth.run(*arguments, "--json", **env)
-    assert code == 0, err
+    out = await hearth.ok(*arguments, "--json", **env)
     return [json.loads(line) for line in out.splitlines()]
 
 
@@ -77,7 +76,7 @@ async def test_retention_erases_old_talk_for_good_and_keeps_notes(hearth, databa
     write("a.jsonl", message_file({"text": "marzipan"}))
     await lines(hearth, "import", "a.jsonl")
     await lines(hearth, "memory", "add", "nougat", "--source", "1", "--channel", "eng")
-    await hearth.run("memory", "retention", "--channel", "eng", "--days", "30")
+    await hearth.ok("memory", "retention", "--channel", "eng", "--days", "30")
     await lines(hearth, "import", write("b.jsonl", message_file({"id": "2", "text": "fudge"})).name)
     dump = await World(None, None, database_url).dump()
     assert [word for word in ("marzipan", "nougat", "fudge") if word in dump] == ["nougat"]
@@ -89,7 +88,7 @@ async def test_old_history_is_summarised_only_on_request_after_an_estimate(heart
     _, out, _ = await hearth.run("memory", "summarise", "--channel", "eng", **model.env)
     assert out.startswith("300 messages: about 2 model calls")
     assert model.summary_requests == []
-    await hearth.run("memory", "summarise", "--channel", "eng", "--yes", **model.env)
+    await hearth.ok("memory", "summarise", "--channel", "eng", "--yes", **model.env)
     assert sum(request.text.count('"update ') for request in model.summary_requests) == 300
     assert [one["text"] for one in await lines(hearth, "memory", "list", "--channel", "eng")] == ["SUMMARY"]
 
@@ -101,7 +100,7 @@ async def test_the_terminal_reads_an_imported_channel_only_when_asked_for_it(hea
     }
     await lines(hearth, "import", write("a.zip", samples.zipped(export)).name)
     assert "> it is in Lisbon" in (await hearth.run("chat", "--channel", "general", typed="Lisbon?"))[1]
-    assert "> it is in Lisbon" not in (await hearth.run("chat", typed="Lisbon?"))[1]
+    assert "> it is in Lisbon" not in await hearth.ok("chat", typed="Lisbon?")
     code, _, err = await hearth.run("memory", "search", "Lisbon", "--channel", "general")
     assert (code, "slack:C0ENG, local:general" in err) == (1, True)
 

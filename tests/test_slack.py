@@ -2,10 +2,10 @@
 
 import asyncio
 
-import asyncpg
 import pytest
 from aiohttp import web
 
+from hearth_adapters.slack import parser
 from tests.fakes.platform import Hold
 from tests.fakes.slack import FakeSlack
 from tests.harness import until
@@ -15,13 +15,11 @@ pytestmark = on_slack
 
 
 async def test_a_message_is_acknowledged_only_after_it_is_committed(world, platform, channel):
-    connection = await asyncpg.connect(world.database_url)
-    await connection.execute("BEGIN; LOCK TABLE entries IN SHARE MODE")
-    await platform.say(channel, "hello")
-    await until(lambda: world.sql("SELECT FROM pg_locks WHERE NOT granted AND relation = 'entries'::regclass"))
-    await asyncio.sleep(0.2)
-    assert platform.unacked
-    await connection.close()
+    async with world.blocked_at("entries") as is_waiting:
+        await platform.say(channel, "hello")
+        await until(is_waiting)
+        await asyncio.sleep(0.2)
+        assert platform.unacked
     await until(lambda: not platform.unacked)
     assert await world.value("SELECT text FROM entries") == "hello"
 
@@ -134,11 +132,12 @@ async def test_an_answer_that_meets_a_missing_scope_waits_for_it_and_fails_readi
     assert await world.answered(question) == ["PONG"]
 
 
-async def test_slow_name_lookups_for_many_speakers_overlap(world, platform, model, channel):
+async def test_slow_name_lookups_for_many_speakers_overlap(world, platform, channel, monkeypatch):
+    monkeypatch.setattr(parser, "LIVE_PATIENCE", 600)  # so one after another, they would never all be reached
     platform.fail("user", *(holds := [Hold(applied=False) for _ in range(12)]))
     for number in range(12):
         await platform.say(channel, "hello", f"person{number}")
-    await until(lambda: all(hold.reached.is_set() for hold in holds), 6)  # one after another would take 12 s
+    await until(lambda: all(hold.reached.is_set() for hold in holds))
 
 
 async def test_a_channel_whose_id_changes_keeps_its_memory(world, platform, channel):

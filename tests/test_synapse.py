@@ -36,9 +36,9 @@ class Room:
         def connections():
             return self.commands.log.read_text().count("platform.connected")
 
-        with self.commands.log.open("a") as log:
-            before = connections()
-            self.server = await self.commands.spawn("serve", stdin=asyncio.subprocess.DEVNULL, stdout=log, stderr=log)
+        self.commands.log.touch()
+        before = connections()
+        self.server = await self.commands.start("serve")
         await until(lambda: connections() > before or self.server.returncode is not None, 90)
         assert self.server.returncode is None, self.commands.log.read_text()
 

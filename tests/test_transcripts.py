@@ -20,9 +20,8 @@ from hearth.settings import Settings
 from hearth.transfer.reading import messages_in
 from hearth.transfer.transcripts.passwords import without_passwords
 from tests import samples
-from tests.test_transfer import load, message_file, stored, write  # noqa: F401
-
-# ruff: noqa: F811 - the fixture `load`
+from tests.memory import stored
+from tests.samples import message_file, write
 
 WHEN, SHOP = "2026-03-02T10:00:00.000Z", "/home/dev/work/shop"
 SESSION = "0b5e7a52-1111-4222-8333-444455556666"

@@ -12,61 +12,11 @@ from sqlalchemy import text as sql
 from hearth.documents import kinds
 from hearth.errors import HearthError
 from hearth.memory import erasure
-from hearth.settings import Settings
-from hearth.transfer.importer import Importer
 from tests import samples
-from tests.fakes.slack import TEAM, user_id
 from tests.harness import until
+from tests.memory import stored
 from tests.only import on_slack
-
-LINE = {"channel": "eng", "id": "1", "user": "ann", "ts": "2024-03-01T09:30:00+00:00", "text": "hello"}
-
-
-def write(name, content):
-    (path := Path(name)).parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return path
-
-
-def message_file(*changes):
-    return "".join(json.dumps({**LINE, "id": str(number), **change}) + "\n" for number, change in enumerate(changes, 1))
-
-
-def slack_export(channel="C0ENG", **more):
-    users = [
-        {"id": user_id(name), "name": name, "team_id": TEAM, "is_bot": name == "hearth"} for name in ("alice", "hearth")
-    ]
-    day = [
-        {"subtype": "channel_join", "user": "U0ALICE", "ts": "1600000000.000100", "text": "<@U0ALICE> has joined"},
-        {
-            "user": "U0ALICE",
-            "ts": "1600000001.000100",
-            "thread_ts": "1600000001.000100",
-            "text": "<@U0HEARTH> R&amp;D?",
-        },
-        {"user": "U0HEARTH", "ts": "1600000002.000100", "thread_ts": "1600000001.000100", "text": "an old answer"},
-        {"user": "U0ALICE", "ts": "1600000003.000100", "thread_ts": "1600000001.000100", "text": "it is in Lisbon"},
-    ]
-    files = {"users.json": users, "channels.json": [{"id": channel, "name": "eng"}], "eng/2020-09-13.json": day}
-    return {name: json.dumps(content) for name, content in files.items()} | more
-
-
-@pytest.fixture
-def load(memory):
-    """Import, and return the problems reported."""
-
-    async def load(path, channel=None):
-        problems = []
-        load.tally = await Importer(memory.database, Settings(), problems.append).run(Path(path), channel)
-        return problems
-
-    return load
-
-
-async def stored(memory, columns="m.text"):
-    query = f"SELECT {columns} FROM entries m JOIN channels c ON c.id = channel_id JOIN people p ON p.id = author_id"
-    rows = await memory.database.run(sql(f"{query} WHERE m.text <> '' ORDER BY m.id"))
-    return [tuple(row) if len(row) > 1 else row[0] for row in rows]
+from tests.samples import LINE, message_file, slack_export, write
 
 
 @pytest.mark.parametrize("form", ["folder", "zip", "zip with a folder on top"])
@@ -326,10 +276,10 @@ async def test_an_export_imports_again_whole_and_brings_back_nothing_erased(
     model.reply = "It is marzipan."
     await world.ask(channel, thread=root)
     await world.stop()
-    await hearth.run("memory", "retention", "--channel", channel, "--days", "400")
+    await hearth.ok("memory", "retention", "--channel", channel, "--days", "400")
     elsewhere = {"HEARTH_DATABASE_URL": "", "HEARTH_HOME": str(tmp_path / "other")}
 
-    await hearth.run("export", "--output", "all.jsonl")
+    await hearth.ok("export", "--output", "all.jsonl")
     assert (await hearth.run("import", "all.jsonl", **elsewhere))[0] == 0
     _, copy, _ = await hearth.run("export", **elsewhere)
 
@@ -352,7 +302,7 @@ async def test_an_export_imports_again_whole_and_brings_back_nothing_erased(
     _, table, _ = await hearth.run("export", "--format", "csv")
     assert next(csv.DictReader(io.StringIO(table)))["text"].startswith("'=1+1")
 
-    await hearth.run("memory", "forget", root.id, "--channel", channel)
-    await hearth.run("import", "all.jsonl")
+    await hearth.ok("memory", "forget", root.id, "--channel", channel)
+    await hearth.ok("import", "all.jsonl")
     dump = await world.dump()
     assert not any(word in dump for word in ("marzipan", "walrus", "SUMMARY"))

@@ -69,7 +69,7 @@ class Team(Office):
         world.model.reply = lambda request: _reply(request, words)
         await self.platform.say(channel, f"{FACT} {words}", helper, age=3 * 86400)
         await world.settle(channel)
-        key = await world.value("SELECT id FROM channels WHERE external_id = $1", channel)
+        key = await world.key_of(channel)
         await world.sql("INSERT INTO ambient_channels (channel_id, mode) VALUES ($1, 'shadow')", key)
         await world.sql("UPDATE channels SET instructions = $2, tone = $2 WHERE id = $1", key, words)
         await world.sql("UPDATE entries SET sent_at = sent_at - interval '1 day' WHERE channel_id = $1", key)

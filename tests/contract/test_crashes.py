@@ -13,16 +13,6 @@ LONG = "\n\n".join(f"Paragraph {number}. " + "word " * 300 + "end." for number i
 
 
 @asynccontextmanager
-async def blocked_at(world, table):
-    """Ends once hearth waits to write to the table, but holds the lock until the block around it has run."""
-    connection = await asyncpg.connect(world.database_url)
-    await connection.execute(f"BEGIN; LOCK TABLE {table} IN SHARE MODE")
-    waiting = "SELECT FROM pg_locks WHERE NOT granted AND relation = $1::text::regclass"
-    yield lambda: world.sql(waiting, table)
-    await connection.close()
-
-
-@asynccontextmanager
 async def held_at(world, action, *faults):
     world.platform.fail(action, *faults)
     yield faults[-1].reached.is_set
@@ -65,11 +55,11 @@ async def recording_the_post(world):
 
 # Each step, with the model calls that it ends up costing.
 STEPS = {
-    "storing the message": (lambda world: blocked_at(world, "entries"), 1),
-    "reserving tokens": (lambda world: blocked_at(world, "charges"), 1),
+    "storing the message": (lambda world: world.blocked_at("entries"), 1),
+    "reserving tokens": (lambda world: world.blocked_at("charges"), 1),
     "calling the model": (calling_the_model, 2),
     "streaming": (streaming, 2),
-    "committing the answer": (lambda world: blocked_at(world, "audit"), 2),
+    "committing the answer": (lambda world: world.blocked_at("audit"), 2),
     "before the post": (lambda world: held_at(world, "post", Hold(applied=False)), 1),
     "after the post": (lambda world: held_at(world, "post", Hold(applied=True)), 1),
     "recording the post": (recording_the_post, 1),
