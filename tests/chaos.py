@@ -16,6 +16,10 @@ from tests.harness import World, kill, until
 CAP = 20_000  # tokens a day, in the last channel
 CAPPED = """SELECT CAST(coalesce(sum(tokens), 0) AS bigint) FROM charges, channels c
     WHERE external_id = $1 AND 'channel:' || c.id = ANY(accounts)"""
+CAPPED_NAME = "thrift"  # its talk says so too, by which the model can tell its calls
+A_CALL = 1000  # tokens
+PAID_CALLS = f"""SELECT count(*), count(*) FILTER (WHERE 'channel:' || c.id = ANY(accounts)) FROM charges, channels c
+    WHERE external_id = $1 AND tokens >= {A_CALL}"""
 MOST_FAILED = 0.02  # of the questions; the model fails three times running for one in 2,000
 DEATHS = ("server 0", "server 1", "worker 0", "worker 1", "database")
 FAULTS = (*DEATHS, "dropped socket", "silent socket")
@@ -30,12 +34,12 @@ class Chaos:
         self.processes, self.remarks, self.questions, self.tasks = {}, [], [], []
         self.done = Counter()
         platform.speed, platform.may_mention, model.reply = 1000, True, self._reply
-        model.usage = {"prompt_tokens": 900, "completion_tokens": 100, "total_tokens": 1000}
+        model.usage = {"prompt_tokens": A_CALL - 100, "completion_tokens": 100, "total_tokens": A_CALL}
         commands.env |= platform.env | model.env | {"HEARTH_PORT": "0"}
 
     async def run(self, events, a_second=80, kinds=FAULTS, crowd=0):
         """`crowd` more questions come to the capped channel before each fault, or a short run would not spend it."""
-        self.channels = [await self.platform.channel() for _ in range(20)]
+        self.channels = [await self.platform.channel(name=name) for name in [None] * 19 + [CAPPED_NAME]]
         for name in DEATHS[:4]:
             await self._start(name)
         await until(lambda: len(self.platform.live_sockets) == 2, 120)
@@ -59,12 +63,11 @@ class Chaos:
         if (await self.commands.run("audit", "verify"))[0]:
             wrong["audit"] = "does not verify"
         self.done["tokens under the cap"] = await self.world.value(CAPPED, self.channels[-1])
+        self.done["tokens served under the cap"] = A_CALL * self._served_under_the_cap()
         return {"seconds": round(time.monotonic() - began), **self.done, "wrong": wrong}
 
     async def _start(self, name):
-        with self.commands.log.open("a") as log:
-            streams = {"stdin": asyncio.subprocess.DEVNULL, "stdout": log, "stderr": log}
-            self.processes[name] = await self.commands.spawn("serve" if "server" in name else "worker", **streams)
+        self.processes[name] = await self.commands.start("serve" if "server" in name else "worker")
 
     async def _break(self, fault):
         self.done["faults"] += 1
@@ -97,12 +100,25 @@ class Chaos:
         elif chance < 0.1 and self.remarks:
             await platform.delete(self.remarks.pop(-talk.randint(1, min(200, len(self.remarks)))))
         else:
-            self.remarks.append(await platform.say(channel, f"remark {number}", talk.choice(["alice", "bob"])))
+            text = f"remark {number}" + f" in {CAPPED_NAME}" * (channel == self.channels[-1])
+            self.remarks.append(await platform.say(channel, text, talk.choice(["alice", "bob"])))
 
     async def _is_settled(self):
         await asyncio.sleep(2)
         with suppress(OSError, asyncpg.PostgresError, asyncpg.InterfaceError):
             return not await self._wrong()
+
+    def _served_under_the_cap(self):
+        return sum(CAPPED_NAME in request.text for request in self.model.served)
+
+    async def _against_the_models_count(self):
+        """By calls, since in a sum one that was cut off, and charged in full, would hide several that were free."""
+        served = len(self.model.served), self._served_under_the_cap()  # first, as a charge comes before its call
+        [paid] = await self.world.sql(PAID_CALLS, self.channels[-1])
+        return {
+            "served and not charged": [pair for pair in zip(served, paid, strict=True) if pair[0] > pair[1]],
+            "served over the cap": [tokens] if (tokens := A_CALL * served[1]) > CAP else [],
+        }
 
     async def _wrong(self):
         platform, world = self.platform, self.world
@@ -128,6 +144,7 @@ class Chaos:
             ],
             "unfinished": [row[0] for row in await world.sql("SELECT message_id FROM inbox WHERE NOT finished")],
             "over the cap": [spent] if (spent := await world.value(CAPPED, self.channels[-1])) > CAP else [],
+            **await self._against_the_models_count(),
             "died": [name for name, process in self.processes.items() if process.returncode is not None],
             "against the platform's rules": platform.violations + platform.notified + platform.fetched,
         }

@@ -12,4 +12,5 @@ async def test_nothing_is_lost_or_doubled_while_everything_fails_in_turn(platfor
     report = await Chaos(platform, model, commands, seed=1).run(events=1500, crowd=4)
     assert (report["wrong"], report["faults"]) == ({}, 7)
     assert report["tokens under the cap"] > CAP / 2
+    assert report["tokens served under the cap"]
     assert any("Too little is left of this channel's budget" in text for text in platform.all_answers())

@@ -71,6 +71,7 @@ class FakeModel(Server):
         self.requests = []
         self.summary = "SUMMARY"  # kept apart, as it is asked for whenever enough has been said
         self.summary_requests = []
+        self.served = []  # requests of both kinds that it did not turn away, and that a provider would bill
         self.usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
         self.finish_reason = "stop"
 
@@ -105,7 +106,10 @@ class FakeModel(Server):
         (self.summary_requests if is_summary else self.requests).append(asked)
         reply = self.summary if is_summary else self.reply
         steps = reply(asked) if callable(reply) else reply
-        return steps if isinstance(steps, list) else [steps]
+        steps = steps if isinstance(steps, list) else [steps]
+        if not isinstance(steps[0], Fail):
+            self.served.append(asked)
+        return steps
 
     async def _openai(self, request):
         steps = await self._steps(request)
