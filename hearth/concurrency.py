@@ -1,6 +1,7 @@
 """Small asyncio helpers."""
 
 import asyncio
+import time
 from collections.abc import Coroutine, Hashable, Iterable
 from contextlib import suppress
 from typing import Any
@@ -31,6 +32,29 @@ class Bell:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._rung.wait(), seconds)
         self._rung.clear()
+
+
+class Courtesy:
+    """Holds background work back while the event loop is busy, as it is in a rush of messages or questions."""
+
+    BUSY = 0.3  # the share of its time; on a crowded machine it may get no more than half
+    LONGEST_PAUSE = 5  # seconds, so that the work is slowed and never starved
+
+    def __init__(self) -> None:
+        self._since, self._worked = time.monotonic(), time.thread_time()
+
+    async def give_way(self) -> None:
+        for _ in range(self.LONGEST_PAUSE):
+            if not self._was_busy():
+                return
+            await asyncio.sleep(1)
+
+    def _was_busy(self) -> bool:
+        since, worked = self._since, self._worked
+        if time.monotonic() - since < 0.5:  # too short a time to tell by
+            return False
+        self._since, self._worked = time.monotonic(), time.thread_time()
+        return self._worked - worked > self.BUSY * (self._since - since)
 
 
 async def cancel(tasks: Iterable[asyncio.Task[Any]]) -> None:

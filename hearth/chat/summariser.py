@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import structlog
 
+from hearth.concurrency import Courtesy
 from hearth.events import Channel
 from hearth.governance.audit import HEARTH
 from hearth.governance.bundle import Governance
@@ -37,8 +38,10 @@ class Summariser:
             asyncio.get_running_loop().call_later(GATHER, self._stirred.put_nowait, channel)
 
     async def run(self) -> None:
+        courtesy = Courtesy()
         while True:
             channel = await self._stirred.get()
+            await courtesy.give_way()
             self._waiting.remove(channel)
             try:
                 scope = await self._directory.scope(channel)

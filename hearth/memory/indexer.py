@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import structlog
 from sqlalchemy import text
 
-from hearth.concurrency import backoff
+from hearth.concurrency import Courtesy, backoff
 from hearth.errors import HearthError
 from hearth.governance import policy
 from hearth.governance.meter import BudgetSpent
@@ -45,8 +45,6 @@ PROGRESS = text("""
 TIDY = text("VACUUM (ANALYZE) embeddings, entries")
 TIDY_AFTER = 2000  # entries
 REPORT_EVERY = 30  # seconds
-BUSY, NOISE = 0.5, 0.2  # the share of the event loop's time, and seconds besides
-LONGEST_PAUSE = 5  # seconds between batches
 
 
 @dataclass(frozen=True)
@@ -55,21 +53,6 @@ class Progress:
     owner: int | None
     embedded: int
     waiting: int
-
-
-class _Courtesy:
-    """Embedding takes a whole core, which a rush of messages or questions needs more."""
-
-    def __init__(self) -> None:
-        self._since, self._worked = time.monotonic(), time.thread_time()
-
-    async def give_way(self) -> None:
-        for _ in range(LONGEST_PAUSE):
-            since, worked = self._since, self._worked
-            self._since, self._worked = time.monotonic(), time.thread_time()
-            if self._worked - worked < BUSY * (self._since - since) + NOISE:
-                return
-            await asyncio.sleep(1)
 
 
 async def progress(queries: Queries) -> Progress:
@@ -81,7 +64,7 @@ async def keep_embedding(database: Database, embedder: Embedder, owner: int, *, 
     while not (in_charge := await database.run(TAKE_CHARGE, owner=owner)):  # noqa: ASYNC110 - another process has it
         await asyncio.sleep(1)
     model, failures = in_charge[0].model, 0
-    courtesy = _Courtesy()
+    courtesy = Courtesy()
     while True:
         try:
             await embedder.load()
@@ -110,7 +93,7 @@ async def _switch(database: Database, embedder: Embedder, owner: int) -> None:
         await transaction.run(DROP_VECTORS)
 
 
-async def _catch_up(database: Database, embedder: Embedder, owner: int, courtesy: _Courtesy) -> None:
+async def _catch_up(database: Database, embedder: Embedder, owner: int, courtesy: Courtesy) -> None:
     done, reported = 0, time.monotonic()
     spent: dict[int, BudgetSpent] = {}  # one channel's budget must not hold up the others
     while True:
