@@ -4,13 +4,15 @@ import asyncio
 import logging
 import re
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from datetime import datetime
 
 from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
 from slack_bolt.async_app import AsyncAck, AsyncApp
 from slack_bolt.authorization import AuthorizeResult
+from slack_sdk.socket_mode.aiohttp import SocketModeClient
+from slack_sdk.socket_mode.request import SocketModeRequest
 
 from hearth.chat.adapter import Json, Page, People, Receive, Refused, Unconfirmed
 from hearth.chat.remote import keep_connecting
@@ -29,6 +31,24 @@ BOLT_LOG.setLevel(logging.ERROR)  # or it warns on every start that `authorize` 
 
 WORKING = "eyes"  # a reaction: the one sign that needs no special kind of app or plan
 NO_PREVIEWS = {"unfurl_links": False, "unfurl_media": False}
+
+
+class _Handler(AsyncSocketModeHandler):
+    """Every event has the one listener, and Bolt's search for it would add a fifth to the work of storing a message."""
+
+    def __init__(
+        self, app: AsyncApp, token: str, ping_interval: float, on_event: Callable[[Json], Awaitable[None]]
+    ) -> None:
+        super().__init__(app, token, ping_interval=ping_interval)
+        self._on_event = on_event
+
+    async def handle(self, client: SocketModeClient, req: SocketModeRequest) -> None:  # type: ignore[override]
+        if req.type != "events_api":
+            await super().handle(client, req)
+            return
+        if "event" in req.payload:  # a notice of rate limiting has none
+            await self._on_event(req.payload)
+        await client.send_socket_mode_response({"envelope_id": req.envelope_id})  # only once it is committed
 
 
 class SlackAdapter:
@@ -68,8 +88,16 @@ class SlackAdapter:
             if frame.get("type") == "hello":
                 await receive(Connected("slack"))
 
-        app = self._bolt_app(me, receive)
-        self._handler = handler = AsyncSocketModeHandler(app, self._app_token, ping_interval=self._ping_interval)
+        async def on_event(body: Json) -> None:
+            # In a shared channel the envelope's team_id can be the other organisation's.
+            installed_in = [grant.get("team_id") for grant in body.get("authorizations") or [{}]]
+            if me.team_id in installed_in or None in installed_in:
+                self._parser.look_ahead(body["event"])
+                async with self._in_order(str(body["event"].get("channel"))):
+                    for event in await self._parser.events(body["event"]):
+                        await receive(event)
+
+        self._handler = handler = _Handler(self._bolt_app(me, receive), self._app_token, self._ping_interval, on_event)
         handler.client.wss_uri = url
         handler.client.message_listeners.append(on_frame)
         patience = 6 * self._ping_interval
@@ -96,19 +124,8 @@ class SlackAdapter:
             authorize=authorize,
             logger=BOLT_LOG,
             process_before_response=True,  # acknowledge only once the listener has committed
-            ignoring_self_events_enabled=False,  # hearth must hear that it joined, and of its own posts' deletion
             request_verification_enabled=False,  # signatures are for HTTP delivery
         )
-
-        @app.event(re.compile(".*"))  # an event with no listener would never be acknowledged
-        async def on_event(body: Json) -> None:
-            # In a shared channel the envelope's team_id can be the other organisation's.
-            installed_in = [grant.get("team_id") for grant in body.get("authorizations") or [{}]]
-            if me.team_id in installed_in or None in installed_in:
-                self._parser.look_ahead(body["event"])
-                async with self._in_order(str(body["event"].get("channel"))):
-                    for event in await self._parser.events(body["event"]):
-                        await receive(event)
 
         @app.action(re.compile("^(approve|deny)$"))
         async def on_press(ack: AsyncAck, body: Json) -> None:
