@@ -1,8 +1,8 @@
 """Connections and transactions. The SQL itself lives beside the code that needs it."""
 
 import json
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import lru_cache
 from typing import Any, Protocol
 
@@ -58,10 +58,12 @@ class Transaction:
         self.connection = connection
 
     async def run(self, statement: TextClause, **values: object) -> Rows:
-        return await self.connection.fetch(*_bound(statement, values))
+        with _minding_outages(self.connection):
+            return await self.connection.fetch(*_bound(statement, values))
 
     async def listen(self, channel: str, hear: Callable[[str], None]) -> None:
-        await self.connection.add_listener(channel, lambda _connection, _pid, _channel, payload: hear(str(payload)))
+        with _minding_outages(self.connection):
+            await self.connection.add_listener(channel, lambda _connection, _pid, _channel, payload: hear(str(payload)))
 
 
 class Database:
@@ -84,20 +86,24 @@ class Database:
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:
         async with self._connection() as connection:
-            await (begun := connection.transaction()).start()
+            with _minding_outages(connection):
+                await (begun := connection.transaction()).start()
             try:
                 yield Transaction(connection)
             except Exception:
-                await begun.rollback()
+                with suppress(DatabaseDown), _minding_outages(connection):
+                    await begun.rollback()
                 raise
-            await begun.commit()
+            with _minding_outages(connection):
+                await begun.commit()
 
     async def stream(self, statement: TextClause, **values: object) -> AsyncGenerator[Rows]:
         """A large result, a thousand rows at a time."""
         async with self.transaction() as transaction:
-            cursor = await transaction.connection.cursor(*_bound(statement, values))
-            while rows := await cursor.fetch(1000):
-                yield rows
+            with _minding_outages(transaction.connection):
+                cursor = await transaction.connection.cursor(*_bound(statement, values))
+                while rows := await cursor.fetch(1000):
+                    yield rows
 
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Transaction]:
@@ -117,11 +123,6 @@ class Database:
             raise DatabaseDown(_reason(error)) from error
         try:
             yield connection
-        except DRIVER_ERRORS as error:
-            if isinstance(error, asyncpg.PostgresError) and not str(error.sqlstate).startswith(PASSING_FAULTS):
-                raise
-            _drop(connection)
-            raise DatabaseDown(_reason(error)) from error
         except Exception:
             raise
         except BaseException:
@@ -129,6 +130,18 @@ class Database:
             raise
         finally:
             await self._pool.release(connection)
+
+
+@contextmanager
+def _minding_outages(connection: Connection) -> Iterator[None]:
+    """Around the driver's calls alone: an OSError of the caller's own is no outage."""
+    try:
+        yield
+    except DRIVER_ERRORS as error:
+        if isinstance(error, asyncpg.PostgresError) and not str(error.sqlstate).startswith(PASSING_FAULTS):
+            raise
+        _drop(connection)
+        raise DatabaseDown(_reason(error)) from error
 
 
 def _drop(connection: Connection) -> None:

@@ -7,7 +7,7 @@ after ten silent seconds if its machine vanishes. So work is taken over at once,
 import asyncio
 import secrets
 from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from typing import Any
 
 from sqlalchemy import text
@@ -40,13 +40,9 @@ async def while_present(
 @asynccontextmanager
 async def held(database: Database) -> AsyncIterator[int]:
     """For a command, which has no work for others to take over, and so need not prove that it is alive."""
-    stack = AsyncExitStack()
-    try:
-        session = await stack.enter_async_context(database.session())
+    async with database.session() as session:
         await session.run(HOLD, owner=(owner := secrets.randbits(63)))
         yield owner
-    finally:
-        await stack.aclose()  # without the command's own error, which the session would take for an outage
 
 
 async def _keep_alive(session: Queries) -> None:

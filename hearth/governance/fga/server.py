@@ -92,11 +92,10 @@ class Server:
 
     @asynccontextmanager
     async def _turn(self) -> AsyncIterator[Queries]:
-        """One process at a time. The transaction would take the server's OSError for the database's."""
+        """One process at a time."""
         async with self._database.transaction() as transaction:
             await transaction.run(ONE_AT_A_TIME)
-            with self._asking():
-                yield transaction
+            yield transaction
 
     async def _catch_up(self) -> None:
         if self._in_step and not await self._database.run(ANY_CHANGE):
