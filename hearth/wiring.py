@@ -1,6 +1,7 @@
 """Puts the parts together."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -199,9 +200,15 @@ class Pipeline:
         try:
             beside = self._history.run(), self._attachments.run(), self.roster.run(), self._notifier.run()
             await until_first_ends(self.adapter.run(self._intake.receive), self.editor.run(), *beside)
-            await self.dispatcher.drain(seconds=5)  # the last answer may be shown but not yet recorded
+            await self.drain(seconds=5)  # the last answer may be shown but not yet recorded
         finally:
             await cancel(self._responder.tidying)
+
+    async def drain(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        await self.dispatcher.drain(seconds)
+        if self._responder.tidying:  # no later process would clear the sign on a question that has its answer
+            await asyncio.wait(self._responder.tidying, timeout=deadline - time.monotonic())
 
     async def work(self, owner: int) -> None:
         await until_first_ends(self.dispatcher.run(owner, self._responder.respond), self.funnel.run(owner))
@@ -245,7 +252,7 @@ class Hearth:
     async def drain(self, seconds: float) -> None:
         """Let answers and steps under way finish. What does not is resumed by the next process."""
         await asyncio.gather(
-            self.parts.stepper.drain(seconds), *(pipeline.dispatcher.drain(seconds) for pipeline in self._pipelines)
+            self.parts.stepper.drain(seconds), *(pipeline.drain(seconds) for pipeline in self._pipelines)
         )
 
     async def readiness(self) -> dict[str, bool]:
@@ -300,10 +307,10 @@ class Hearth:
         while True:
             try:
                 await presence.while_present(self.parts.database, shift, self._hear)
-            except DatabaseDown as error:
+            except (DatabaseDown, OSError) as error:  # such as a full disk, which passes too
                 if (now := asyncio.get_running_loop().time()) > reported + 30:
                     reported = now
-                    log.warning("database.lost", error=error)
+                    log.warning("database.lost" if isinstance(error, DatabaseDown) else "work.paused", error=error)
                 await asyncio.sleep(0.5)
 
 
