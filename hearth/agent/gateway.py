@@ -1,12 +1,14 @@
 """Reaches the model: an OpenAI-compatible endpoint directly, anything else through LiteLLM's Router."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
-from openai import AsyncOpenAI, DefaultAioHttpClient
+from openai import AsyncOpenAI, DefaultAioHttpClient, omit
 from pydantic_ai.models import Model
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.profiles.openai import OpenAIModelProfile
@@ -38,9 +40,10 @@ async def _open_route(settings: Settings) -> AsyncIterator[tuple[Model, Tariff]]
     else:
         name, url = settings.model, "http://router.invalid"  # the transport never opens it
         http = httpx2.AsyncClient(transport=await asyncio.to_thread(_router_transport, settings))
-    # Unless it is given both, the client sends the key in OPENAI_API_KEY or OPENAI_CUSTOM_HEADERS to any endpoint.
+    # Left to itself, the client sends OPENAI_API_KEY and OPENAI_CUSTOM_HEADERS to any endpoint.
     key = settings.model_api_key.get_secret_value() if settings.model_api_key else "none"
-    headers = {"Authorization": f"Bearer {key}"}
+    ambient = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()]
+    headers: dict[str, Any] = dict.fromkeys(ambient, omit) | {"Authorization": f"Bearer {key}"}
     profile = OpenAIModelProfile(
         openai_chat_supports_max_completion_tokens=(urlsplit(url).hostname or "").endswith(WANT_MAX_COMPLETION_TOKENS),
         openai_supports_strict_tool_definition=False,
