@@ -148,3 +148,15 @@ async def test_a_home_that_is_a_file_is_named():
     Path("taken").touch()
     with pytest.raises(HearthError, match=r"Cannot use .*taken.* HEARTH_HOME"):
         await open_database(Settings(home="taken")).__aenter__()
+
+
+async def test_a_callers_own_error_in_a_transaction_is_no_outage_and_rolls_back(database_url):
+    async def write_and_fail(database):
+        async with database.transaction() as transaction:
+            await transaction.run(text("INSERT INTO safe_tools VALUES ('never')"))
+            Path("missing").read_text()
+
+    async with open_database(Settings(database_url=database_url)) as database:
+        with pytest.raises(FileNotFoundError):
+            await write_and_fail(database)
+        assert await database.run(text("TABLE safe_tools")) == []

@@ -213,8 +213,15 @@ async def test_a_bad_litellm_file_is_named(world, tmp_path, content, cause):
 
 async def test_another_providers_key_is_not_sent_to_the_endpoint(world, platform, model, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-for-openai-only")
-    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "Authorization: Bearer sk-for-openai-only")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "Authorization: Bearer sk-for-openai-only\nApi-Key: sk-for-openai-only")
     await world.start(model_api_key=None)
     await platform.say(await platform.channel(), "@hearth ping")
     [request] = await until(lambda: model.requests)
     assert "sk-for-openai-only" not in json.dumps(request.headers)
+
+
+async def test_a_count_that_the_provider_left_out_is_marked_as_an_estimate_on_both_routes(world, model, start):
+    model.usage = None
+    prompt = await world.prompt_for(await start())
+    assert len(prompt.text) / 5 < await world.spent() < 4000
+    assert (await world.audited("reply"))[0]["charged_as"] == ["estimated"]

@@ -97,6 +97,8 @@ def _router(settings: Settings) -> litellm.router.Router:
     if any(options.get(key) for key in ("fallbacks", "default_fallbacks")):
         # A silent model must time out in the Router, with time left for the next, before hearth gives up on them all.
         options.setdefault("stream_timeout", settings.model_timeout / min(len(deployments), 3))
+    # Its tokeniser takes 37 MB, and passes its guesses off as the provider's count. Only these two options need it.
+    litellm.disable_token_counter = not (options.get("enable_pre_call_checks") or options.get("routing_strategy"))
     try:
         return litellm.router.Router(model_list=deployments, **options)
     except Exception as error:  # its message may quote a key
