@@ -7,11 +7,11 @@ import argparse
 import asyncio
 import json
 import random
-import statistics
 import time
 
 import uvloop
 
+from benchmarks.figures import percentiles
 from benchmarks.reply_path import chatter, milliseconds_to_answer
 from benchmarks.staging import staged
 from tests.harness import World, until
@@ -42,8 +42,7 @@ async def measure(options, platform, model, commands):
         "stored": stored,
         "a_second": round(stored / seconds),
         "most_unacknowledged": behind,
-        "reply_p50_ms": round(statistics.median(waits)),
-        "reply_p95_ms": round(statistics.quantiles(waits, n=20)[-1]),
+        "reply": percentiles(waits),
     }
 
 

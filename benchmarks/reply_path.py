@@ -7,11 +7,11 @@ import argparse
 import asyncio
 import json
 import random
-import statistics
 import time
 
 import psutil
 
+from benchmarks.figures import percentiles
 from benchmarks.staging import staged
 from tests.fakes.model import KEY
 from tests.harness import kill, until
@@ -95,8 +95,7 @@ async def measure(options, platform, model, commands):
     restart = time.monotonic() - began
     await until(lambda: all(map(platform.posts, cut_off)), 120)
     return {
-        "reply_p50_ms": round(statistics.median(waits), 1),
-        "reply_p95_ms": round(statistics.quantiles(waits, n=20)[-1], 1),
+        "reply": percentiles(waits),
         "prompt_bytes": len(prompt.encode()),
         "burst_of_200_seconds": round(max(burst) / 1000, 1),
         "memory_mb": memory // 2**20,

@@ -168,3 +168,16 @@ async def test_a_deleted_file_is_erased_and_its_message_kept(world, platform, ch
 async def test_an_answer_outlasts_the_workspaces_move_into_an_enterprise(world, platform, channel):
     platform.fail("post", web.json_response({"ok": False, "error": "org_login_required"}))
     assert await world.ask(channel) == ["PONG"]
+
+
+async def test_a_server_that_is_stopped_clears_the_sign_on_its_last_answer(platform, model, hearth):
+    channel = await platform.channel()
+    server = await hearth.serve(platform, **model.env)
+    model.reply = [finish := asyncio.Event(), "PONG"]
+    platform.fail("unsign", "429")
+    question = await platform.say(channel, "@hearth ping")
+    await until(lambda: platform.reactions and model.requests)
+    server.terminate()
+    finish.set()
+    assert await server.wait() == 0
+    assert (platform.answers(question), platform.reactions) == (["PONG"], set())
