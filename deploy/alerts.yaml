@@ -18,12 +18,13 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "Answers are piling up. Look for reply.retrying and model.failed in the log."}
       - alert: HearthAnswersFailing
-        expr: hearth_answers{outcome="failed"} > 2 and hearth_answers{outcome="failed"} > ignoring(outcome) hearth_answers{outcome="answered"}
+        expr: hearth_answers{outcome="failed"} > 2 and ignoring(outcome) hearth_answers{outcome="failed"} > ignoring(outcome) hearth_answers{outcome="answered"}
         for: 5m
         labels: {severity: critical}
         annotations: {summary: "Most questions get no answer. `hearth doctor` tests the model."}
       - alert: HearthEmbeddingStalled
-        expr: hearth_waiting{queue="embeddings"} > 1000 and delta(hearth_waiting{queue="embeddings"}[30m]) > 0
+        # A queue that stands still has stalled too, and its count stops at 100,000.
+        expr: hearth_waiting{queue="embeddings"} > 1000 and delta(hearth_waiting{queue="embeddings"}[30m]) >= 0
         for: 30m
         labels: {severity: warning}
         annotations: {summary: "Embedding is falling behind, so new messages are found by keyword alone."}
