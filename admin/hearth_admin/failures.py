@@ -6,6 +6,7 @@ from hearth.actions.reception import Unwelcome
 from hearth.errors import Conflict, HearthError, Missing, Unavailable
 from hearth.governance.meter import BudgetSpent
 from hearth.governance.policy import Denied
+from hearth_admin.bodies import TooLarge
 from hearth_admin.throttle import TooOften
 
 
@@ -19,6 +20,7 @@ KINDS: dict[type[HearthError], tuple[int, str]] = {
     Denied: (403, "forbidden"),
     Missing: (404, "not_found"),
     Conflict: (409, "conflict"),
+    TooLarge: (413, "too_large"),
     TooOften: (429, "rate_limited"),
     BudgetSpent: (429, "budget_spent"),
     Unavailable: (503, "unavailable"),

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, field
 
-from starlette.middleware.body_limit import RequestBodyLimitMiddleware
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hearth.actions.caller import Caller
 from hearth.errors import HearthError
 from hearth.governance import tokens
+from hearth_admin.bodies import check_json, limited
 from hearth_admin.cookies import signed_in
 from hearth_admin.failures import Failure, Stranger, failure_of
 from hearth_admin.site import Site
@@ -34,18 +34,20 @@ class Gate:
     larger: dict[str, int] = field(default_factory=dict)  # bodies, by path
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
         try:
-            scope["caller"] = await self._caller(Request(scope))
+            scope["caller"] = await self._caller(request)
+            check_json(body := await limited(request, self.larger.get(scope["path"], LARGEST_BODY)).body())
         except HearthError as error:
             return await error_response(failure_of(error))(scope, receive, send)
-        largest, declared = (
-            self.larger.get(scope["path"], LARGEST_BODY),
-            Request(scope).headers.get("content-length", ""),
-        )
-        if declared.isdecimal() and int(declared[:19]) > largest:
-            refusal = Failure(413, "too_large", f"A request here has up to {largest // 2**20} MB.")
-            return await error_response(refusal)(scope, receive, send)
-        return await RequestBodyLimitMiddleware(self.inner, largest)(scope, receive, send)
+        except ClientDisconnect:
+            return None
+        unread: list[Message] = [{"type": "http.request", "body": body}]
+
+        async def receive_again() -> Message:
+            return unread.pop() if unread else await receive()
+
+        return await self.inner(scope, receive_again, send)
 
     async def _caller(self, request: Request) -> Caller:
         site, (scheme, _, secret) = self.site, request.headers.get("authorization", "").partition(" ")

@@ -107,8 +107,6 @@ async def _failed(request: Request, error: Exception) -> Response:
         case RequestValidationError():
             return error_response(Failure(422, "invalid", faults_in(error.errors(), skip=1)))
         case HTTPException():
-            code = {404: "not_found", 413: "too_large"}.get(
-                error.status_code, HTTPStatus(error.status_code).name.lower()
-            )
+            code = HTTPStatus(error.status_code).name.lower()
             return error_response(Failure(error.status_code, code, f"{error.detail}.", dict(error.headers or {})))
     return error_response(BROKEN)

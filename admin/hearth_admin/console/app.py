@@ -6,11 +6,11 @@ from urllib.parse import urlsplit
 
 from fastapi import Depends, FastAPI, Request, Response
 from starlette.exceptions import HTTPException
-from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hearth.errors import HearthError
+from hearth_admin.bodies import limited
 from hearth_admin.console import door
 from hearth_admin.console.pages import (
     access,
@@ -43,7 +43,7 @@ async def create_app(site: Site) -> ASGIApp:
     async def guard(scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         if scope["path"] in door.PATHS:
-            return await RequestBodyLimitMiddleware(entrance, LARGEST_FORM)(scope, receive, send)
+            return await entrance(scope, receive, send)  # it reads no body
         try:
             if (sign_in := await signed_in(site, request)) is None:
                 raise Stranger("")
@@ -52,8 +52,7 @@ async def create_app(site: Site) -> ASGIApp:
         except HearthError as error:
             return await door.turned_away(site, request, failure_of(error))(scope, receive, send)
         scope["visit"] = Visit(site, works, request, caller, sign_in, secret_of(site, request))
-        largest = transfer.largest_upload(caller) if scope["path"] == transfer.IMPORT else LARGEST_FORM
-        return await RequestBodyLimitMiddleware(inside, largest)(scope, receive, send)
+        return await inside(scope, receive, send)
 
     return guard
 
@@ -76,8 +75,8 @@ def _pages() -> FastAPI:
     async def failed(request: Request, error: Exception) -> Response:
         visit: Visit = request.scope["visit"]
         if isinstance(error, HTTPException):
-            said = {404: "There is no such page.", 413: "That is larger than the console takes."}
-            failure = Failure(error.status_code, "http", said.get(error.status_code, error.detail))
+            said = "There is no such page." if error.status_code == 404 else error.detail
+            failure = Failure(error.status_code, "http", said)
         else:
             assert isinstance(error, HearthError)
             await visit.caller.note_refusal(error)
@@ -98,6 +97,9 @@ async def _read_form(request: Request) -> None:
         origin, ours = request.headers.get("origin"), (request.url.netloc, urlsplit(visit.settings.console_url).netloc)
         if origin is not None and origin.partition("://")[2] not in ours:
             raise HTTPException(403, FORGED)
-        visit.form = await request.form(max_files=50, max_fields=1000)
+        is_upload = request.url.path == transfer.IMPORT
+        largest = transfer.largest_upload(visit.caller) if is_upload else LARGEST_FORM
+        # A file goes to disk, but each field is held in memory, with up to a megabyte.
+        visit.form = await limited(request, largest).form(max_files=1, max_fields=10 if is_upload else 1000)
         if not hmac.compare_digest(visit.field("csrf").encode(), visit.csrf.encode()):
             raise HTTPException(403, FORGED)

@@ -1,6 +1,7 @@
 """Keeping a project's documents in step with a client's files."""
 
 import base64
+import string
 
 from hearth.actions import remembering, transferring
 from hearth.errors import Conflict, HearthError, Missing
@@ -28,7 +29,8 @@ async def put(asked: operations.PutDocument, desk: Desk) -> shapes.StoredDocumen
     if (asked.text is None) == (asked.base64 is None):
         raise HearthError("Give either `text` or `base64`.")
     try:
-        content = (asked.text or "").encode() or base64.b64decode("".join((asked.base64 or "").split()), validate=True)
+        packed = (asked.base64 or "").encode().translate(None, string.whitespace.encode())
+        content = (asked.text or "").encode() or base64.b64decode(packed, validate=True)
     except ValueError:
         raise HearthError("`base64` is not in base64.") from None
     entry_id, outcome = await transferring.add_document(room, desk.kit.converter, asked.name, content)
