@@ -1,11 +1,10 @@
 """Times one search in process, through REST and through MCP, and how soon `hearth mcp` lists its tools.
 
-python -m benchmarks.api [--home FOLDER]
+python -m benchmarks.api [--messages COUNT] [--home FOLDER]
 
 The install is that of benchmarks.console. Each query goes every way in turn, in a shuffled order.
 """
 
-import argparse
 import asyncio
 import gc
 import json
@@ -14,13 +13,12 @@ import statistics
 import sys
 import time
 from asyncio.subprocess import PIPE
-from pathlib import Path
 
 import aiohttp
 import uvloop
 from mcp import Client, StdioServerParameters
 
-from benchmarks.console import large_install
+from benchmarks.console import large_install, size_and_home
 from hearth.actions import issuing
 from hearth.governance.audit import OPERATOR
 
@@ -36,9 +34,7 @@ def search_for(query):
 
 
 async def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--home", type=Path)
-    async with large_install(parser.parse_args().home) as (hearth, talk):
+    async with large_install(**size_and_home(__doc__)) as (hearth, talk):
         settings, reception = hearth.parts.settings, hearth.site().reception
         command, env = ["-m", "hearth", "mcp", "--folder", str(settings.home)], {"HEARTH_HOME": str(settings.home)}
         starts = []

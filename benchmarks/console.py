@@ -1,6 +1,6 @@
 """Times each page of the console over HTTP, with a million messages and a million audit rows in 1,000 channels.
 
-python -m benchmarks.console [--home FOLDER]
+python -m benchmarks.console [--messages COUNT] [--home FOLDER]
 
 Messages are imported, with made-up vectors. All else is generated in SQL. A folder that is given is filled once.
 """
@@ -71,12 +71,13 @@ FILL = [
         FROM {SOME}, unnest(ARRAY['memory', 'session']) what""",
     "VACUUM ANALYZE",
 ]
+SAMPLE = "ORDER BY random() LIMIT 1000"
 DEEP = {
-    "message": f"SELECT id FROM entries WHERE channel_id = {LARGE} AND kind = 'message' AND random() < 0.01",
-    "entry": f"SELECT external_id FROM entries WHERE channel_id = {LARGE} AND random() < 0.01",
+    "message": f"SELECT id FROM entries WHERE channel_id = {LARGE} AND kind = 'message' {SAMPLE}",
+    "entry": f"SELECT external_id FROM entries WHERE channel_id = {LARGE} {SAMPLE}",
     "memory": f"SELECT id FROM entries WHERE channel_id = {LARGE} AND kind = 'memory'",
     "session": f"SELECT id FROM entries WHERE channel_id = {LARGE} AND kind = 'session'",
-    "row": "SELECT id FROM audit WHERE channel = 'large' AND random() < 0.01",
+    "row": f"SELECT id FROM audit WHERE channel = 'large' {SAMPLE}",
     "number": "SELECT generate_series(1, 10000)",
 }
 FOR_ALL = """
@@ -105,6 +106,15 @@ class Bench(OwnPlatform):
     platform, dialect, people = "bench", Dialect(10**6), Team()
 
 
+def size_and_home(description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--messages", type=int, default=1_000_000, help="there is a channel for each thousand")
+    parser.add_argument("--home", type=Path)
+    if (options := parser.parse_args()).messages < 3000:
+        parser.error("--messages is at least 3000")
+    return vars(options)
+
+
 @asynccontextmanager
 async def large_install(home, messages=1_000_000, adapter=None, **changes):
     """Yields hearth, not running, with talk to make queries from."""
@@ -130,9 +140,7 @@ async def large_install(home, messages=1_000_000, adapter=None, **changes):
 
 
 async def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--home", type=Path)
-    async with large_install(parser.parse_args().home) as (hearth, talk):
+    async with large_install(**size_and_home(__doc__)) as (hearth, talk):
         keys = {name: [row[0] for row in await hearth.parts.database.run(text(query))] for name, query in DEEP.items()}
         for who, person in {"operator": OPERATOR, "admin": "person0", "member": "person1"}.items():
             link = await signing_in.link_for(await hearth.site().reception.caller(person, 1))
