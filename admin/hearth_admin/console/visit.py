@@ -2,7 +2,7 @@
 
 import hashlib
 import hmac
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 from urllib.parse import quote, unquote, urlencode
@@ -14,7 +14,9 @@ from starlette.datastructures import FormData
 
 from hearth.actions.caller import Caller, Known, Room
 from hearth.errors import HearthError
+from hearth.governance.audit import OPERATOR
 from hearth.governance.sign_ins import SignIn
+from hearth.memory.directory import PROJECT
 from hearth.memory.text import storable
 from hearth.settings import Settings
 from hearth.timing.zones import zone_called
@@ -63,9 +65,12 @@ class Visit:
     def zone(self) -> ZoneInfo:
         return ZoneInfo(zone_called(unquote(self.request.cookies.get("zone", ""))[:60]) or "UTC")
 
+    def has_failed(self, form: str) -> bool:
+        return bool(self.failure) and self.request.url.path == form
+
     def place_failure(self, form: str) -> str:
         """What went wrong with this form, which the page then need not say elsewhere."""
-        self.is_failure_placed |= (is_its := bool(self.failure) and self.request.url.path == form)
+        self.is_failure_placed |= (is_its := self.has_failed(form))
         return self.failure.message if self.failure and is_its else ""
 
     def get(self, name: str, among: Sequence[str] = ()) -> str:
@@ -86,11 +91,26 @@ class Visit:
         query = urlencode({name: value for name, value in kept.items() if value not in (None, "")})
         return (path or self.path or self.request.url.path) + f"?{query}" * bool(query)
 
+    def paged[Item](self, items: Sequence[Item], rows: int) -> tuple[Sequence[Item], dict[str, Any]]:
+        """Those that the address asks for, and the links of the pager."""
+        start = self.number("start") or 0
+        return items[start : start + rows], {
+            "newer": start and self.url(start=max(0, start - rows) or None),
+            "older": start + rows < len(items) and self.url(start=start + rows),
+        }
+
+    async def names_of(self, people: Iterable[str]) -> dict[str, str]:
+        return await self.caller.directory.names_of(people) | {OPERATOR: "the operator"}
+
     async def known(self) -> list[Known]:
         if self._known is None:
             found = await self.caller.known()
             self._known = sorted(found, key=lambda one: (one.channel.kind == "direct", label(one.channel).casefold()))
         return self._known
+
+    async def readers(self) -> list[Known]:
+        """Those that a memory can be shared with."""
+        return [one for one in await self.known() if one.channel.kind != "direct" and one.channel.platform != PROJECT]
 
     async def room(self) -> Room | None:
         """The one that the address names, or else their first."""

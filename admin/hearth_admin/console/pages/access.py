@@ -7,7 +7,6 @@ from fastapi import Response
 from hearth.actions import granting, issuing, signing_in
 from hearth.errors import HearthError
 from hearth.governance import grants, sign_ins
-from hearth.governance.audit import OPERATOR
 from hearth.governance.fga.evaluator import Fact
 from hearth.tools import catalog
 from hearth_admin.api.describing import schema_of
@@ -22,24 +21,24 @@ router = Page()
 
 @router.shows("/access")
 async def show(visit: Visit, secret: str = "") -> Response:
-    caller, database, start = visit.caller, visit.caller.database, visit.number("start") or 0
+    caller, database = visit.caller, visit.caller.database
     facts = await granting.listed(caller) if await caller.oversees("can_read_audit") else []
-    shown, signed_in = facts[start : start + ROWS], await signing_in.listed(caller)
-    tokens, _ = await issuing.listed(caller), await visit.known()
+    shown, pager = visit.paged(facts, ROWS)
+    signed_in, tokens = await signing_in.listed(caller), await issuing.listed(caller)
     people = {one.person_id for one in signed_in} | {one.token.maker for one in tokens}
     return await visit.page(
         "access",
         grants=list(zip(shown, await grants.in_words(database, map(str, shown)), strict=True)),
-        newer=start and visit.url(start=max(0, start - ROWS) or None),
-        older=start + ROWS < len(facts) and visit.url(start=start + ROWS),
+        readers=await visit.readers(),
         roles=grants.ROLES,
         tools=await catalog.find(database, visit.settings),
         actions=list(granting.actions(caller)),
         sign_ins=signed_in,
-        people=await caller.directory.names_of(people) | {OPERATOR: "the operator"},
+        people=await visit.names_of(people),
         tokens=tokens,
         secret=secret,
         is_tied=await sign_ins.is_tied(database, caller.person.id),
+        **pager,
         **await _answer(visit),
     )
 

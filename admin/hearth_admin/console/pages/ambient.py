@@ -51,7 +51,7 @@ async def show(visit: Visit) -> Response:
 async def preview(visit: Visit) -> Response:
     room = await visit.named_room()
     rules = await control.rules_of(room.database, room.scope)
-    return await visit.page("ambient_preview", room=room, preview=await _preview(visit, room, rules))
+    return await visit.page("ambient_preview", preview=await _preview(visit, room, rules))
 
 
 async def _preview(visit: Visit, room: Room, rules: Rules) -> dict[str, Any]:

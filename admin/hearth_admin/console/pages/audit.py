@@ -8,7 +8,6 @@ from fastapi import Response
 from hearth.actions import auditing
 from hearth.errors import HearthError
 from hearth.governance import grants, trail
-from hearth.governance.audit import OPERATOR
 from hearth.timing.moments import moment_in
 from hearth.transfer import exporter
 from hearth_admin.console.visit import Page, Visit, download, whole_number
@@ -90,9 +89,9 @@ def _is_unplaced(name: str, value: object) -> bool:
 
 
 async def _names(visit: Visit, rows: list[trail.Line]) -> dict[str, Any]:
-    people = await visit.caller.directory.names_of({row["actor"] for row in rows})
+    people = await visit.names_of({row["actor"] for row in rows})
     channels = {one.channel.id: one.channel for one in await visit.known()}
-    return {"people": people | {OPERATOR: "the operator"}, "channels": channels}
+    return {"people": people, "channels": channels}
 
 
 @router.shows("/audit/export")

@@ -6,7 +6,6 @@ from hearth.actions import channels, granting, projects
 from hearth.errors import HearthError
 from hearth.governance import grants
 from hearth.memory import erasure
-from hearth.memory.directory import PROJECT
 from hearth.tools import catalog
 from hearth_admin.console.templating import label, link_to
 from hearth_admin.console.visit import Page, Visit, whole_number
@@ -18,16 +17,12 @@ router = Page()
 
 @router.shows("/channels")
 async def listing(visit: Visit) -> Response:
-    words, start = visit.get("q").casefold(), visit.number("start") or 0
+    words = visit.get("q").casefold()
     found = [one for one in await visit.known() if words in f"{label(one.channel)} {one.channel.id}".casefold()]
-    shown = found[start : start + ROWS]
+    shown, pager = visit.paged(found, ROWS)
     rooms = await visit.caller.rooms(one.key for one in shown)
     return await visit.page(
-        "channels",
-        shown=shown,
-        setups=await channels.setups(visit.caller, rooms.values()),
-        newer=start and visit.url(start=max(0, start - ROWS) or None),
-        older=start + ROWS < len(found) and visit.url(start=start + ROWS),
+        "channels", shown=shown, setups=await channels.setups(visit.caller, rooms.values()), **pager
     )
 
 
@@ -35,7 +30,6 @@ async def listing(visit: Visit) -> Response:
 async def show(visit: Visit) -> Response:
     room, database = await visit.named_room(), visit.caller.database
     reader = await visit.caller.room(name) if (name := visit.get("share_with")) else None
-    readers = [one for one in await visit.known() if one.channel.kind != "direct" and one.channel != room.channel]
     return await visit.page(
         "channel",
         room=room,
@@ -45,7 +39,7 @@ async def show(visit: Visit) -> Response:
         safe=await catalog.safe(database),
         may={right: await room.may(right) for right in RIGHTS},
         reader=reader,
-        readers=[one for one in readers if one.channel.platform != PROJECT],
+        readers=[one for one in await visit.readers() if one.channel != room.channel],
         members=await granting.members(room),
         audience=reader and await grants.audience(database, reader.channel, reader.scope, by_name=True),
     )

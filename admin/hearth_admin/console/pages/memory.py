@@ -34,7 +34,7 @@ async def show(visit: Visit) -> Response:
         context |= {"considered": len(hits), "signals": SHOWN_SIGNALS}
     elif room:
         context |= await _tab(visit, room, tab)
-    return await visit.page("memory", may_write=room and await room.may("can_write"), **context)
+    return await visit.page("memory", may_write=room and await room.may("can_write"), longest=LONGEST_QUERY, **context)
 
 
 async def _tab(visit: Visit, room: Room, tab: str) -> dict[str, Any]:

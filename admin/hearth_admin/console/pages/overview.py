@@ -25,7 +25,7 @@ async def show(visit: Visit) -> Response:
     caps = sorted(caps, key=lambda one: -one.share)[:MOST_SHOWN]
     context: dict[str, Any] = {
         "health": await visit.site.kit.readiness(),
-        "approvals": [one for one in await overseeing.waiting(caller, keys) if one.verdict],
+        "approvals": [one for one in await overseeing.waiting(caller, keys) if one.verdict][:MOST_SHOWN],
         "held_up": held_up[:MOST_SHOWN],
         "unrated": await tuning.unrated(caller, keys),
         "caps": list(zip(await limits.names(database, [one.account for one in caps]), caps, strict=True)),
