@@ -4,8 +4,10 @@ import base64
 import json
 
 import pytest
+from pydantic import ValidationError
 
 from hearth.errors import HearthError
+from hearth_admin.api.completions import Message
 from hearth_admin.bodies import MOST_VALUES, TooLarge, check_json
 from tests.agent import http_for, token_for
 from tests.only import on_slack
@@ -34,6 +36,12 @@ def test_values_are_counted_whatever_the_strings_hold(text):
     for too_many in ([text] * (MOST_VALUES + 1), [text] * (3 * MOST_VALUES), [text, *[0] * MOST_VALUES]):
         with pytest.raises(TooLarge):
             check_json(json.dumps(too_many).encode())
+
+
+def test_only_the_first_wrong_part_of_a_message_is_reported():
+    with pytest.raises(ValidationError) as refused:
+        Message(role="user", content=[0] * 1000)
+    assert refused.value.error_count() == 2  # it is no string either
 
 
 def test_json_in_utf_16_is_refused():

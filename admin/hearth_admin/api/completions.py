@@ -6,11 +6,11 @@ import secrets
 import time
 from collections import Counter
 from collections.abc import AsyncIterator
-from typing import Any
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, FailFast, Field
 
 from hearth.actions import asking
 from hearth.actions.asking import Reply, Said
@@ -32,7 +32,7 @@ class Part(BaseModel):
 
 class Message(BaseModel):
     role: str
-    content: str | list[Part] | None = None
+    content: str | Annotated[list[Part], FailFast()] | None = None  # or each wrong part would get a report
 
     @property
     def text(self) -> str:
