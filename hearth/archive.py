@@ -21,6 +21,7 @@ from hearth.errors import HearthError
 LARGEST_RECORD = 64 * 2**20  # bytes of one JSON value; a ChatGPT conversation is one
 DEEPEST = 200  # levels of one JSON value
 MOST_COMPRESSED = 1000  # text packs about tenfold
+ODDLY_PACKED = "is compressed by a method other than deflate"
 LONG_LINE = 2**20  # bytes
 # Coding agents keep their transcripts in these hidden folders, in the parts named.
 AGENT_HOMES = {".claude": ("projects",), ".codex": ("sessions", "archived_sessions")}
@@ -32,6 +33,17 @@ _DESCENTS = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 
 class BadRecord(ValueError):
     """Its message is the cause, fit to show."""
+
+
+def is_plainly_packed(member: zipfile.ZipInfo) -> bool:
+    """Ask before reading one. With the other methods, a member that understates its size can take any memory."""
+    return member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+
+
+def read_member(zipped: zipfile.ZipFile, name: str) -> bytes:
+    """ZipFile.read would unpack a gigabyte before it looked at the stated size."""
+    with zipped.open(name) as member:
+        return member.read(zipped.getinfo(name).file_size + 1)
 
 
 @dataclass(frozen=True)
@@ -66,7 +78,7 @@ class Archive:
             yield file
 
     def read(self, name: str) -> bytes:
-        return self.zipped.read(name) if self.zipped else self.where(name).read_bytes()
+        return read_member(self.zipped, name) if self.zipped else self.where(name).read_bytes()
 
     def start(self, name: str, size: int = 4096) -> bytes:
         """For telling formats apart. Whoever reads the file reports what is wrong with it."""
@@ -228,6 +240,8 @@ def _members(path: Path, zipped: zipfile.ZipFile, report: Callable[[str], None])
         parts = PureWindowsPath(member.filename)  # knows both kinds of slash, and drives
         if parts.anchor or ".." in parts.parts:
             report(f"{path}, {member.filename!r}: its path leaves the archive.")
+        elif not is_plainly_packed(member):
+            report(f"{path}, {member.filename!r}: it {ODDLY_PACKED}. Unpack the zip, and import the folder.")
         elif member.file_size > max(2**20, MOST_COMPRESSED * member.compress_size):
             report(f"{path}, {member.filename!r}: it unpacks to more than {MOST_COMPRESSED} times its size.")
         elif not member.is_dir() and not any(map(_is_hidden, {*PurePosixPath(member.filename).parts} - {*AGENT_HOMES})):

@@ -3,7 +3,9 @@
 import json
 import subprocess
 import sys
+import tracemalloc
 import zipfile
+import zlib
 from pathlib import Path
 
 import pytest
@@ -142,15 +144,42 @@ def test_a_kind_of_memory_is_named_only_in_ascii():
 
 @pytest.mark.parametrize(
     ("member", "packing", "cause"),
-    [("mcp.json", zipfile.ZIP_DEFLATED, "besides the database"), (backup.DATABASE, zipfile.ZIP_BZIP2, "1000 times")],
+    [
+        ("mcp.json", zipfile.ZIP_DEFLATED, "besides the database"),
+        (backup.DATABASE, zipfile.ZIP_DEFLATED, "1000 times"),
+        (backup.DATABASE, zipfile.ZIP_BZIP2, "other than deflate"),
+    ],
 )
 async def test_a_backup_that_unpacks_to_too_much_is_refused(monkeypatch, member, packing, cause):
     monkeypatch.setattr(backup, "LARGEST_SETTINGS", 2**20)
     with zipfile.ZipFile("bomb.zip", "w", packing) as archive:
-        for name, content in {backup.DATABASE: b"", member: bytes(2**21)}.items():
+        for name, content in {backup.DATABASE: b"", member: bytes(2**24)}.items():
             archive.writestr(name, content)
     with pytest.raises(HearthError, match=cause):
         await backup.restore(Settings(), Path("bomb.zip"))
+
+
+def understated(name, packing):
+    """A zip whose member says that it has ten bytes."""
+    with zipfile.ZipFile("lying.zip", "w", packing) as archive:
+        archive.writestr(name, bytes(2**24))
+        archive.getinfo(name).file_size, archive.getinfo(name).CRC = 10, zlib.crc32(bytes(10))
+    return Path("lying.zip")
+
+
+@pytest.mark.parametrize("packing", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA, zipfile.ZIP_ZSTANDARD])
+def test_a_zip_that_is_not_deflated_is_not_unpacked(packing):
+    texts, problems = read(path := understated("m.jsonl", packing))
+    assert (texts, "other than deflate" in problems[0]) == ([], True)
+    assert "other than deflate" in worker.respond({"kind": "docx"}, path.read_bytes())["problem"]
+
+
+def test_a_member_is_unpacked_no_further_than_its_stated_size():
+    with open_archive(understated("notes.txt", zipfile.ZIP_DEFLATED), print) as archive:
+        tracemalloc.start()
+        content, (_, peak) = archive.read("notes.txt"), tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    assert (content, peak < 2**20) == (bytes(10), True)
 
 
 async def test_a_backup_whose_packing_is_damaged_is_refused():
@@ -163,7 +192,7 @@ async def test_a_backup_whose_packing_is_damaged_is_refused():
 
 def test_files_that_unpack_to_too_much_are_refused_in_little_memory():
     with (
-        zipfile.ZipFile("bomb", "w", zipfile.ZIP_ZSTANDARD) as archive,
+        zipfile.ZipFile("bomb", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
         archive.open("word/document.xml", "w") as member,
     ):
         member.writelines([bytes(2**20)] * (worker.LARGEST_UNPACKED // 2**20 + 1))

@@ -14,6 +14,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
+from hearth.archive import ODDLY_PACKED, is_plainly_packed
 from hearth.documents.kinds import LONGEST_DOCUMENT, Unreadable
 
 MOST_MEMORY = 4 * 2**30
@@ -41,10 +42,10 @@ def convert(kind: str, content: bytes) -> str:
         return read_pdf(content)
     if content.startswith(OLE_SIGNATURE):
         raise Unreadable("it is protected by a password, or in an old Office format")
-    if (
-        kind != "html"
-        and sum(one.file_size for one in zipfile.ZipFile(io.BytesIO(content)).filelist) > LARGEST_UNPACKED
-    ):
+    members = [] if kind == "html" else zipfile.ZipFile(io.BytesIO(content)).infolist()
+    if not all(map(is_plainly_packed, members)):
+        raise Unreadable(f"it {ODDLY_PACKED}")
+    if sum(one.file_size for one in members) > LARGEST_UNPACKED:
         raise Unreadable(f"it unpacks to more than {LARGEST_UNPACKED // 2**20} MB")
     from markitdown import StreamInfo, converters
 

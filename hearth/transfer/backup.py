@@ -7,7 +7,7 @@ from typing import IO
 
 from sqlalchemy import text
 
-from hearth.archive import MOST_COMPRESSED, READ_ERRORS
+from hearth.archive import MOST_COMPRESSED, ODDLY_PACKED, READ_ERRORS, is_plainly_packed, read_member
 from hearth.errors import HearthError
 from hearth.governance.audit import OPERATOR, Audit
 from hearth.settings import Settings
@@ -50,7 +50,8 @@ async def restore(settings: Settings, path: Path) -> list[Path]:
         tools = await programs.postgres(settings.cache)
         patterns = (*AT_HOME, f"{SETTINGS}/[!.]*")
         names = [name for name in archive.namelist() if any(map(PurePosixPath(name).full_match, patterns))]
-        files, key = {settings.home / name: archive.read(name) for name in names}, settings.home / "audit/key"
+        files = {settings.home / name: read_member(archive, name) for name in names}
+        key = settings.home / "audit/key"
         async with database_url(settings) as url:
             await dump.make_ready(url)
             if key in files and key.exists() and key.read_bytes() != files[key]:
@@ -76,6 +77,8 @@ def _checked(path: Path) -> zipfile.ZipFile:
 
 def _check_sizes(path: Path, archive: zipfile.ZipFile) -> None:
     fix, whole = "Restore a zip as `hearth backup` wrote it.", sum(one.file_size for one in archive.infolist())
+    if not all(map(is_plainly_packed, archive.infolist())):
+        raise HearthError(f"{path} {ODDLY_PACKED}.", fix)
     if whole - archive.getinfo(DATABASE).file_size > LARGEST_SETTINGS:
         raise HearthError(f"{path} holds more than {LARGEST_SETTINGS // 2**20} MB besides the database.", fix)
     if whole > MOST_COMPRESSED * path.stat().st_size:
