@@ -103,6 +103,31 @@ def test_a_constitution_past_a_limit_is_refused(source, cause):
 
 
 @pytest.mark.parametrize(
+    "patterns",
+    [
+        ["a{600000}"],
+        ["(a{800}[)]){800,}"],
+        ["(" * 18 + "a" + ")+" * 18],
+        ["(?x)a{600 000}"],
+        [r"(?f)[\w\d]{5000}"],
+        ["a{1000}"] * 500,
+    ],
+    ids=range(6),
+)
+def test_patterns_that_would_compile_to_too_much_are_refused(patterns):
+    """Each is only just too large, so that this fails rather than fills the memory."""
+    source = json.dumps({"principles": [{"name": "a", "rule": "b", "patterns": patterns}]})
+    with pytest.raises(HearthError, match="pass 500,000 characters in principle 1"):
+        load_constitution(Settings(constitution=write("own.yaml", source)))
+
+
+def test_repeats_that_cost_little_are_allowed():
+    patterns = ["a{0,10000000}b", r"c\{10000000}", "[{10000000}]z", r"(\d{100}-){100}", "(ab)+" * 50]
+    source = json.dumps({"principles": [{"name": "a", "rule": "b", "patterns": patterns}]})
+    assert load_constitution(Settings(constitution=write("own.yaml", source))).tripped_by(["aab"])
+
+
+@pytest.mark.parametrize(
     ("change", "problem"),
     [
         ({"ts": "2024" + " " * 500_000 + "x"}, "is not a time"),

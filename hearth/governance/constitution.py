@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Iterable
 from functools import cached_property
 from importlib.resources import files
+from itertools import product
 from typing import Annotated, Literal, Self
 
 import regex
@@ -17,6 +18,8 @@ PATIENCE = 0.25  # seconds; a pattern that takes longer counts as tripped
 LONGEST_FILE, MOST_TRIGGERS = 500_000, 10_000  # characters; phrases and patterns in all
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}"
+_PIECE = regex.compile(r"(?s)\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]?|\{0*+(?P<least>\d{0,10}),?\d*+\}|.")
+FOLDED_CLASS = 100  # characters; with full case folding, a class gains a branch for each ligature
 
 
 class Principle(BaseModel):
@@ -55,6 +58,16 @@ class Constitution(BaseModel):
         lists = (one.get(key) for one in principles for key in ("phrases", "patterns"))
         if sum(len(one) for one in lists if isinstance(one, list | set)) > MOST_TRIGGERS:
             raise ValueError(f"there are more than {MOST_TRIGGERS:,} phrases and patterns")
+        room = LONGEST_FILE
+        for (number, principle), key in product(enumerate(principles, 1), ("phrases", "patterns")):
+            for trigger in listed if isinstance(listed := principle.get(key), list | set) else ():
+                if isinstance(trigger, str):
+                    room -= _written_out(trigger) if key == "patterns" else len(trigger)
+                if room < 0:
+                    raise ValueError(
+                        f"with their repeats written out, the phrases and patterns pass {LONGEST_FILE:,} characters"
+                        f" in principle {number}"
+                    )
         return given
 
     def tripped_by(self, texts: Iterable[str]) -> list[Principle]:
@@ -94,6 +107,28 @@ def load_constitution(settings: Settings) -> Constitution:
         raise HearthError(
             f"{path} is not valid at {where}: {fault['msg'].removeprefix('Value error, ')}.", fix
         ) from None
+
+
+def _written_out(pattern: str) -> int:
+    """About how large it is once compiled: a repeat has a copy for each time that it must match, and one more."""
+    flags = "".join(regex.findall(r"\(\?(\w+)[-:)]", pattern))
+    bare = regex.sub(r"(\\.)|\s", r"\1", pattern) if "x" in flags else pattern
+    total, last, starts = len(pattern) - len(bare), 0, list[int]()
+    for piece in _PIECE.finditer(bare):
+        if total > LONGEST_FILE:
+            break
+        size = len(piece[0])
+        if piece[0] == "+" or piece["least"] is not None:
+            copies = last * int(piece["least"] or piece[0] == "+")
+            total, last = total + size + copies, last + copies
+            continue
+        if piece[0] == "(":
+            starts.append(total)
+        elif size > 1 and ("f" in flags or "V1" in flags):
+            size += FOLDED_CLASS
+        total += size
+        last = total - starts.pop() if piece[0] == ")" and starts else size
+    return total
 
 
 def _whole_words(phrase: str) -> str:
