@@ -30,6 +30,11 @@ RUNS_AHEAD = 5
 LAST_YEAR = 2100  # Temporal refuses a schedule that names a later one
 
 
+def routines_queue(queue: str) -> str:
+    """Apart from the tasks', whose every slot may be held by a long model call."""
+    return f"{queue}-routines"
+
+
 class Launcher:
     def __init__(self, client: Client, database: Database, queue: str) -> None:
         self._client = client
@@ -96,7 +101,7 @@ class Launcher:
                     raise
             return
         action = ScheduleActionStartWorkflow(
-            RoutineWorkflow.run, routine.id, id=name, task_queue=self._queue, task_timeout=HEARTBEAT
+            RoutineWorkflow.run, routine.id, id=name, task_queue=routines_queue(self._queue), task_timeout=HEARTBEAT
         )
         schedule = Schedule(action, _spec(routine), state=ScheduleState(paused=routine.state == "paused"))
         try:

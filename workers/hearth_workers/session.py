@@ -1,7 +1,7 @@
-"""One connection's worth of work: a launcher, and a worker beside it."""
+"""One connection's worth of work: a launcher, and workers beside it."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from datetime import timedelta
 
 from temporalio.client import Client
@@ -16,31 +16,39 @@ from hearth.tasks import agenda
 from hearth.tasks.stepper import Stepper
 from hearth_workers.activities import Activities
 from hearth_workers.connection import connect, explained
-from hearth_workers.launcher import Launcher
+from hearth_workers.launcher import Launcher, routines_queue
 from hearth_workers.workflows import WORKFLOWS
 
 PARTING = 2  # seconds to wait for a worker's goodbye to a server that may be gone
+FIRINGS_AT_ONCE = 8  # each is one short transaction
+Activity = Callable[[int], Awaitable[object]]
 
 
 async def work(
     address: str, settings: Settings, database: Database, stepper: Stepper, dreamer: Dreamer, bells: Mapping[str, Bell]
 ) -> None:
     client, queue = await connect(address, settings), await agenda.installation(database)
-    jobs = [Launcher(client, database, queue).run(bells)]
+    activities = Activities(database, stepper, dreamer)
+    jobs = [
+        Launcher(client, database, queue).run(bells),
+        _serve(client, routines_queue(queue), [activities.fire], FIRINGS_AT_ONCE),
+    ]
     if settings.tasks_at_once:
-        jobs.append(_take_steps(client, queue, Activities(database, stepper, dreamer), settings.tasks_at_once))
+        # `fire` too, for what the schedules of an earlier version have started.
+        steps: list[Activity] = [activities.advance, activities.dream, activities.fire]
+        jobs.append(_serve(client, queue, steps, settings.tasks_at_once))
     try:
         await until_first_ends(*jobs)
     except RPCError as error:
         raise explained(error, address) from error
 
 
-async def _take_steps(client: Client, queue: str, activities: Activities, at_once: int) -> None:
+async def _serve(client: Client, queue: str, activities: list[Activity], at_once: int) -> None:
     worker = Worker(
         client,
         task_queue=queue,
         workflows=WORKFLOWS,
-        activities=[activities.advance, activities.fire, activities.dream],
+        activities=activities,
         max_concurrent_activities=at_once,
         # The sandbox would import the module anew for each run. Replaying saved histories guards them instead.
         workflow_runner=UnsandboxedWorkflowRunner(),
