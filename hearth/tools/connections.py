@@ -9,7 +9,7 @@ from mcp import Client, MCPError, types
 
 from hearth.concurrency import KeyedLimit, cancel
 from hearth.tools.servers import Server
-from hearth.tools.transports import ServerFailed, over_http, over_stdio
+from hearth.tools.transports import LARGEST_MESSAGE, ServerFailed, over_http, over_stdio
 
 IDLE = 300  # seconds that a connection is kept for the next call
 MOST_IDLE = 16
@@ -70,15 +70,18 @@ class Connections:
 
     async def tools(self, server: Server) -> list[types.Tool]:
         async def listing(client: Client) -> list[types.Tool]:
-            page = await client.list_tools()
-            found = list(page.tools)
-            while page.next_cursor and len(found) <= MOST_TOOLS:
-                found += (page := await client.list_tools(cursor=page.next_cursor)).tools
-            return found
+            found, size, cursor = list[types.Tool](), 0, None
+            for _ in range(MOST_TOOLS):
+                found += (page := await client.list_tools(cursor=cursor)).tools
+                if len(found) > MOST_TOOLS:
+                    raise ServerFailed(f"it offers more than {MOST_TOOLS} tools")
+                if (size := size + len(page.model_dump_json(exclude_unset=True))) > LARGEST_MESSAGE:
+                    raise ServerFailed(f"its list of tools has more than {LARGEST_MESSAGE // 2**20} MB")
+                if not (cursor := page.next_cursor):
+                    return found
+            raise ServerFailed(f"its list of tools has more than {MOST_TOOLS} pages")
 
-        if len(found := await self._ask(server, 0, listing)) > MOST_TOOLS:
-            raise ServerFailed(f"it offers more than {MOST_TOOLS} tools")
-        return found
+        return await self._ask(server, 0, listing)
 
     async def call(self, server: Server, channel_id: int, name: str, arguments: dict[str, Any]) -> tuple[str, bool]:
         """The result as text, and whether the server counts it as a success."""

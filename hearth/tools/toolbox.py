@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 LONGEST_RESULT = 12_000  # characters that the model is shown
 LONGEST_DESCRIPTION = 2000
+LONGEST_SCHEMA, DEEPEST_SCHEMA = 100_000, 64  # characters and levels of JSON; it goes into every request to the model
 
 
 @dataclass
@@ -107,7 +108,14 @@ def _is_schema(schema: dict[str, Any]) -> bool:
     """A provider would refuse every request that held one that is not."""
     from jsonschema import Draft7Validator
 
+    if len(json.dumps(schema)) > LONGEST_SCHEMA or _depth(schema) > DEEPEST_SCHEMA:
+        return False
     return bool(Draft7Validator(Draft7Validator.META_SCHEMA).is_valid(schema))
+
+
+def _depth(value: object) -> int:
+    inner = list(value.values()) if isinstance(value, dict) else value
+    return 1 + max(map(_depth, inner), default=0) if isinstance(inner, list) else 0
 
 
 def _each_text(schema: object, server: Server) -> object:

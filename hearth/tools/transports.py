@@ -74,10 +74,15 @@ async def _read(process: Process, to_client: Any) -> None:
             await anyio.sleep(0.05)  # for its last words
             raise ServerFailed("it exited") from None
         await anyio.lowlevel.checkpoint()  # a flood of lines must not hold up everything else
-        with suppress(ValueError, RecursionError):  # servers do print other things
+        try:
             # JavaScript can cut an emoji in half, and Pydantic would drop the whole message for it.
             whole = storable(json.dumps(json.loads(line.decode(errors="replace")), ensure_ascii=False))
-            await to_client.send(SessionMessage(jsonrpc_message_adapter.validate_json(whole, by_name=False)))
+            message = jsonrpc_message_adapter.validate_json(whole, by_name=False)
+        except (ValueError, RecursionError) as error:
+            if isinstance(error, RecursionError) or "recursion limit" in str(error):  # its caller would wait in vain
+                raise ServerFailed("it sent a message that is nested too deeply") from None
+            continue  # servers do print other things
+        await to_client.send(SessionMessage(message))
 
 
 async def _write(process: Process, from_client: Any) -> None:
@@ -118,7 +123,8 @@ async def over_http(server: Server, complain: Callable[[bytes], None]) -> AsyncI
             complain(f"The last response had the status {response.status_code}.".encode())
         if response.headers.get("Content-Encoding", "identity") != "identity":
             raise ServerFailed("it compressed its response, though asked not to")
-        if "text/event-stream" not in response.headers.get("Content-Type", ""):  # those are bounded event by event
+        is_events = response.headers.get("Content-Type", "").startswith("text/event-stream")
+        if not (is_events and response.is_success):  # those are bounded event by event
             response.stream = _Bounded(response.stream)
 
     def client(*_: object, **__: object) -> httpx2.AsyncClient:

@@ -80,7 +80,7 @@ class Web:
             found = json.loads(body)
             results = [one for one in found["results"] if as_sent(one.get("url") or "")][:MOST_RESULTS]
             lines = [f"{one.get('title')}\n{one['url']}\n{html.unescape(one.get('content') or '')}" for one in results]
-        except ValueError, KeyError, TypeError, AttributeError:
+        except ValueError, KeyError, TypeError, AttributeError, RecursionError:
             raise WebFailed(f"The search failed (status {response.status_code}).") from None
         # SearXNG answers 200 even when every engine has turned it away.
         nothing = "Nothing was found." + " Some search engines did not answer." * bool(
