@@ -1,11 +1,17 @@
 """What is particular to Lark."""
 
 import asyncio
+import json
 
 import asyncpg
 import pytest
+from aiohttp import web
 
+from hearth.chat.adapter import Unconfirmed
 from hearth.settings import read
+from hearth_adapters.lark import bodies
+from hearth_adapters.lark.api import LarkApi
+from hearth_adapters.lark.people import LarkPeople
 from hearth_adapters.lark.settings import LarkSettings
 from tests.fakes.lark import SECRET
 from tests.fakes.model import Call
@@ -83,3 +89,23 @@ async def test_no_card_keeps_history_from_being_read(world, platform):
     await world.start()
     await world.caught_up(channel)
     assert "marzipan" in await world.dump()
+
+
+def test_a_styled_post_in_chinese_fits_as_it_is_sent(platform):
+    for count in range(100, 200, 5):
+        post = bodies.post("好" * (3000 - 8 * count) + " **好** 好" * count)
+        assert len(json.dumps({"content": bodies.encoded(post)})) < 26_000
+
+
+async def test_an_answer_outlasts_refusals_that_pass(world, platform, channel):
+    platform.fail("post", *(web.json_response({"code": code}, status=400) for code in (11247, 99991401, 99991662)))
+    assert await world.ask(channel) == ["PONG"]
+
+
+async def test_a_failure_of_the_contacts_service_makes_nobody_a_guest(platform, monkeypatch):
+    for setting, value in platform.env.items():
+        monkeypatch.setenv(setting, value)
+    platform.fail("user", web.json_response({"code": 40003}, status=400))
+    async with (api := LarkApi(read(LarkSettings))).opened():
+        with pytest.raises(Unconfirmed):
+            await LarkPeople(api).role("", "ou_bob")

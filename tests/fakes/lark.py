@@ -359,7 +359,7 @@ class FakeLark(Tombstones):
     def _read(self, given):
         """Its text, as Markdown; whom it notifies; its buttons."""
         content, mentioned = json.loads(given["content"]), None
-        if len(json.dumps(given, ensure_ascii=False).encode()) > 30_000 or len(given.get("uuid", "")) > 50:
+        if len(json.dumps(given)) > 30_000 or len(given.get("uuid", "")) > 50:
             self.violations.append(given)
             raise LarkError(230025)
         if "elements" in content:

@@ -22,11 +22,12 @@ from hearth.chat.remote import (
 from hearth.errors import HearthError
 from hearth_adapters.lark.settings import LarkSettings
 
-TOO_OFTEN = {230020, 99991400, 11232, 11233}
+TOO_OFTEN = {230020, 99991400, 11232, 11233, 11247}
 BAD_TOKEN = {99991661, 99991663, 99991664, 99991665}
-# The first says that it is still being sent. An admin can grant the scope that the second lacks.
-UNCERTAIN = {230049, 99991672}
+# It is still being sent; a scope is missing, which an admin can grant; the contacts service failed, with any status.
+UNCERTAIN = {230049, 99991672, 40003}
 OVER_QUOTA = 99991403
+SHUT_OUT = {99991401, 99991662, 99991673}  # this address is not on the app's list; it is disabled; it is unavailable
 SCOPES = {
     *("im:message", "im:message.group_msg", "im:message.p2p_msg:readonly", "im:resource", "im:chat:readonly"),
     *("contact:contact.base:readonly", "contact:user.base:readonly", "contact:user.employee:readonly"),
@@ -132,6 +133,8 @@ class LarkApi:
         code = body.get("code")
         if code == OVER_QUOTA:
             return Unconfirmed("This month's API calls on Lark are used up.", "Raise the plan's quota, or wait.")
+        if code in SHUT_OUT:
+            return BadCredentials(f"Lark refused the app ({code}).", "Check that it is enabled, and its IP allowlist.")
         if code in BAD_TOKEN:
             self._token.discard()
         status = 429 if code in TOO_OFTEN else 503 if code in BAD_TOKEN | UNCERTAIN else response.status

@@ -21,7 +21,7 @@ TAG = re.compile("<(?=/?at\\b)", re.IGNORECASE)
 def post(text: str, mention: str | None = None) -> Json:
     """Built from elements that hold plain text. An `md` element would have Lark parse it once more."""
     lines = list(_lines(MARKDOWN.parse(text)))
-    if len(json.dumps(encoded({"content": lines}), ensure_ascii=False).encode()) > LARGEST_POST:
+    if len(json.dumps(encoded({"content": lines}))) > LARGEST_POST:  # as it is sent, with six bytes to a 好
         lines = [[_text(MARKDOWN.plain(text))]]
     return {"en_us": {"content": [*[[{"tag": "at", "user_id": mention}]] * bool(mention), *lines]}}
 
