@@ -2,10 +2,15 @@
 
 import asyncio
 
+import nio
 import pytest
 
+from hearth.chat.adapter import RateLimited
 from hearth.errors import HearthError
-from tests.fakes.matrix import user_id
+from hearth.events import Channel
+from hearth_adapters.matrix.client import Client, path_to
+from hearth_adapters.matrix.parser import message_of
+from tests.fakes.matrix import error, user_id
 from tests.harness import until
 from tests.only import on_matrix
 
@@ -167,3 +172,35 @@ async def test_two_servers_may_not_share_a_device(world, platform, channel):
     with pytest.raises(HearthError, match="Another hearth is using the Matrix device"):
         await world.start(platform.adapter(folder="home/matrix"))
     world.running.pop()
+
+
+async def test_an_answer_is_kept_while_the_account_is_held_back(world, platform, channel):
+    platform.fail("post", error(403, "M_USER_SUSPENDED"), error(403, "M_RESOURCE_LIMIT_EXCEEDED"))
+    assert await world.ask(channel) == ["PONG"]
+
+
+@pytest.mark.parametrize(("status", "headers", "seconds"), [(429, {"Retry-After": "7"}, 7), (400, {}, 3)])
+async def test_a_rate_limit_is_known_by_its_code_and_its_header_comes_first(platform, status, headers, seconds):
+    (refusal := error(status, "M_LIMIT_EXCEEDED", retry_after_ms=2500)).headers.update(headers)
+    platform.fail("sync", refusal)
+    client = Client(platform.url, user_id("hearth"), None)
+    with pytest.raises(RateLimited) as raised:
+        await client.get(path_to("sync"))
+    await client.close()
+    assert raised.value.retry_after == seconds
+
+
+@pytest.mark.parametrize(
+    ("content", "more", "is_valid"),
+    [
+        ({"m.new_content": {"body": "new"}}, {}, True),
+        ({"body": "* new"}, {}, False),
+        ({"m.new_content": {"body": "new"}}, {"state_key": ""}, False),
+    ],
+)
+def test_only_a_valid_edit_counts(platform, content, more, is_valid):
+    original = {"type": "m.room.message", "event_id": "$1", "sender": user_id("bob"), "content": {"body": "old"}}
+    edit = original | more | {"content": content | {"m.relates_to": {"rel_type": "m.replace", "event_id": "$1"}}}
+    room = nio.MatrixRoom("!a:b", user_id("hearth"))
+    message = message_of(room, Channel("matrix", "b", "!a:b", "a", "public", threaded=True), original, edit)
+    assert (message.text == "new", message.edited_at is not None) == (is_valid, is_valid)

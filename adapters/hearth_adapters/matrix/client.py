@@ -25,6 +25,7 @@ CONFIG = nio.AsyncClientConfig(store=SqliteStore, max_timeouts=0, request_timeou
 NOTHING = {"not_types": ["*"]}
 FILTER = {"presence": NOTHING, "account_data": NOTHING, "room": {"ephemeral": NOTHING, "timeline": {"limit": 100}}}
 LONGEST_START = 300  # seconds
+UNTIL_LIFTED = ("M_USER_LOCKED", "M_USER_SUSPENDED", "M_RESOURCE_LIMIT_EXCEEDED")  # so an answer is kept
 NO_SENSE = "The homeserver's response made no sense.", "Check MATRIX_HOMESERVER."
 
 
@@ -152,6 +153,9 @@ async def _failure(response: aiohttp.ClientResponse) -> PlatformError:
         return SignedOut(is_soft=body.get("soft_logout") is True)
     if "errcode" not in body and response.status not in (413, 429):  # from a proxy, while the server restarts
         return Unconfirmed(f"No homeserver answered ({response.status}).", "Check MATRIX_HOMESERVER.")
-    milliseconds = body.get("retry_after_ms")
-    wait = math.ceil(milliseconds / 1000) if isinstance(milliseconds, int) else response.headers.get("Retry-After")
-    return failure("Matrix", response.status, wait, body.get("errcode"))
+    if (code := body.get("errcode")) in UNTIL_LIFTED:
+        return Unconfirmed(f"The homeserver is holding hearth's account back ({code}).", "Ask its admin.")
+    wait, milliseconds = response.headers.get("Retry-After", ""), body.get("retry_after_ms")
+    if not wait.isdecimal() and isinstance(milliseconds, int):  # which the header has superseded
+        wait = str(math.ceil(milliseconds / 1000))
+    return failure("Matrix", 429 if code == "M_LIMIT_EXCEEDED" else response.status, wait, code)

@@ -57,12 +57,8 @@ def message_of(room: nio.MatrixRoom, channel: Channel, event: Json, edit: Json |
     if event.get("type") != "m.room.message" or is_redacted(event) or relation(event, "m.replace"):
         return None
     content, sender, edited_at = field(event, dict, "content"), event["sender"], None
-    if edit and (edit.get("sender"), edit.get("type"), relation(edit, "m.replace")) == (
-        sender,
-        "m.room.message",
-        event["event_id"],
-    ):
-        content, edited_at = field(edit, dict, "content", "m.new_content") or content, moment(edit)
+    if edit and _is_valid_edit(edit, event):
+        content, edited_at = field(edit, dict, "content", "m.new_content"), moment(edit)
     is_own, is_bot = sender == room.own_user_id, content.get("msgtype") == "m.notice"
     text, is_mentioned = _read(room, content)
     files = _files(content)
@@ -78,6 +74,15 @@ def message_of(room: nio.MatrixRoom, channel: Channel, event: Json, edit: Json |
         addressed=not (is_own or is_bot) and (is_mentioned or channel.kind == "direct"),
         own=is_own,
         files=files,
+    )
+
+
+def _is_valid_edit(edit: Json, original: Json) -> bool:
+    return (
+        (edit.get("sender"), edit.get("type")) == (original["sender"], original["type"])
+        and relation(edit, "m.replace") == original["event_id"]
+        and bool(field(edit, dict, "content", "m.new_content"))
+        and "state_key" not in edit | original
     )
 
 
