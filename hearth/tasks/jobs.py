@@ -15,14 +15,19 @@ from hearth.storage.database import Row
 LONGEST_TITLE = 80
 
 
+def _by_key(table: str, key: str) -> str:
+    """OFFSET keeps it a look-up for each row. As a join, it can be planned as a walk along the whole table's index."""
+    return f"LATERAL (SELECT * FROM {table} WHERE id = {key} OFFSET 0)"
+
+
 def selecting(rows: str) -> str:
     """The start of a query, in which the tasks or routines are `t`."""
     return f"""
         SELECT {ENTRY_COLUMNS}, to_jsonb(t) || jsonb_build_object('workspace_id', w.id, 'channel', jsonb_build_object(
             'platform', c.platform, 'workspace', w.external_id, 'id', c.external_id, 'name', c.name, 'kind', c.kind,
             'threaded', c.threaded)) AS job
-        FROM {rows} t JOIN entries m ON m.id = t.request_id JOIN people p ON p.id = m.author_id
-        JOIN channels c ON c.id = t.channel_id JOIN workspaces w ON w.id = c.workspace_id
+        FROM {rows} t, {_by_key("entries", "t.request_id")} m, {_by_key("people", "m.author_id")} p,
+            {_by_key("channels", "t.channel_id")} c, {_by_key("workspaces", "c.workspace_id")} w
     """
 
 
