@@ -194,6 +194,14 @@ async def test_a_port_in_use_is_named(hearth):
         assert re.search("is in use.*HEARTH_PORT", only_line(await hearth.run("serve")))
 
 
+async def test_no_address_is_printed_with_a_port_that_the_system_chooses(hearth):
+    hearth.env["HEARTH_PORT"] = "0"
+    assert re.search("HEARTH_PORT=0.*serve --link", only_line(await hearth.run("login")))
+    assert ":0/" not in (await hearth.run("mcp", "--print-config"))[2]
+    link = await hearth.ok("login", HEARTH_PUBLIC_URL="https://hearth.example.com")
+    assert link.startswith("https://hearth.example.com/login?code=")
+
+
 async def test_an_unreachable_database_is_named_without_its_password(commands):
     url = f"postgresql://me:marzipan@127.0.0.1:{free_port()}/db"
     line = only_line(await commands.run("chat", HEARTH_DATABASE_URL=url))

@@ -6,11 +6,17 @@ from hearth.actions.granting import person_called
 from hearth.cli.naming import room_called
 from hearth.cli.session import as_operator
 from hearth.cli.terminal import say, say_json
+from hearth.errors import HearthError
 from hearth.governance.audit import OPERATOR
 
 
 def login() -> None:
     async def job(operator: Operator) -> None:
+        if not (operator.settings.port or operator.settings.public_url):
+            raise HearthError(
+                "With HEARTH_PORT=0, only the server knows its port.",
+                "Set HEARTH_PORT to that port, or use `hearth serve --link`.",
+            )
         say(await signing_in.link_for(operator))
         say("It works once, within 15 minutes, while `hearth serve` is running.", aside=True)
 
