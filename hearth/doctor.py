@@ -21,6 +21,7 @@ from hearth.plugins import Platform, platforms
 from hearth.settings import Settings, read, unknown_names
 from hearth.storage.database import open_database
 from hearth.tools import servers
+from hearth.tracing import traced
 from hearth.wiring import reach_temporal
 
 LEAST_FREE_BYTES = 500 * 2**20
@@ -46,6 +47,7 @@ async def examine() -> AsyncIterator[Finding]:
             "model": _model,
             "temporal": _temporal,
             "letta": _letta,
+            "traces": _traces,
         }
         checks = {name: partial(check, settings) for name, check in own.items()}
     checks |= {name: partial(_platform, name, platform) for name, platform in platforms().items()}
@@ -147,6 +149,13 @@ async def _letta(settings: Settings) -> list[Finding]:
         return []
     async with server_for(settings) as server:
         return [Finding("letta", f"Letta {await server.check()} answers.")]
+
+
+async def _traces(settings: Settings) -> list[Finding]:
+    if not settings.traces_url:
+        return []
+    with traced(settings):
+        return [Finding("traces", "OpenTelemetry is installed. No trace was sent to test the address.")]
 
 
 async def _platform(name: str, platform: Platform) -> list[Finding]:

@@ -7,6 +7,7 @@ import pty
 import re
 import signal
 import socket
+import sys
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
@@ -14,6 +15,7 @@ import aiohttp
 import pytest
 import yaml
 
+from hearth.doctor import examine
 from hearth.errors import HearthError
 from hearth.settings import Settings, load_env_file, read
 from hearth_adapters.discord.settings import DiscordSettings
@@ -231,6 +233,14 @@ async def test_doctor_names_an_unreachable_model_and_a_misspelt_setting(hearth, 
     misspelt, unreachable = await failures(hearth, **env)
     assert "Did you mean HEARTH_DAILY_TOKENS?" in misspelt
     assert re.search("could not be reached.*HEARTH_MODEL_BASE_URL", unreachable)
+
+
+async def test_doctor_names_the_missing_extra_for_traces(hearth, monkeypatch):
+    monkeypatch.setitem(sys.modules, "hearth.trace_export", None)
+    for name, value in (hearth.env | {"HEARTH_TRACES_URL": f"http://127.0.0.1:{free_port()}/v1/traces"}).items():
+        monkeypatch.setenv(name, value)
+    [failure] = [finding async for finding in examine() if finding.fix]
+    assert (failure.check, "extra `traces`" in failure.fix) == ("traces", True)
 
 
 async def test_a_malformed_setting_in_the_env_file_is_named(hearth):
