@@ -1,5 +1,6 @@
 """The message file: JSON Lines, one entry a line. An export is a message file with more fields."""
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from hearth.memory.text import LONGEST_TEXT, redacted
 from hearth.vocabulary import Category, Relation
 
 LONGEST_ID, LONGEST_TIME = 200, 100  # characters
+EXACT_BELOW = 2**53  # a larger float may have lost digits
 RECORDS = ("session", "inquiry", "tension", "loop", "remark")
 KINDS = ("message", "document", "passage", "memory", "summary", *RECORDS)
 TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False, "none": False}
@@ -37,7 +39,8 @@ class Record:
 
 def is_message_file(archive: Archive, name: str) -> bool:
     start = archive.start(name).lstrip().lower()
-    looks_it = start.startswith((b"{", b"[")) and all(b'"%s"' % key in start for key in (b"channel", b"ts", b"user"))
+    is_json = start.startswith((b"{", b"[")) or name.lower().endswith(".json")
+    looks_it = is_json and all(b'"%s"' % key in start for key in (b"channel", b"ts", b"user"))
     return looks_it or name.lower().endswith((".jsonl", ".ndjson"))
 
 
@@ -59,7 +62,7 @@ def read_message_file(archive: Archive, name: str) -> Iterator[Record]:
 def record_of(given: object) -> Record:
     if not isinstance(given, dict):
         raise BadRecord("it is not a JSON object")
-    line = {key.strip().lower(): value for key, value in given.items() if value is not None}
+    line = {key.strip().lower(): meant for key, value in given.items() if (meant := _meant(value)) is not None}
     kind, text, deleted = line.get("kind", "message"), line["text"], _truth(line, "deleted")
     if kind not in KINDS:
         raise BadRecord(f"its `kind` is none of {', '.join(KINDS)}")
@@ -99,6 +102,13 @@ def record_of(given: object) -> Record:
         min(int(line["retention_days"]), 100_000) if line.get("retention_days", 0) > 0 else None,
         moment_of(line, "sources_edited") if line.get("sources_edited") else None,
     )
+
+
+def _meant(value: Any) -> Any:
+    """A data frame writes a column of whole numbers that has gaps as 1.0 and NaN."""
+    if not isinstance(value, float):
+        return value
+    return None if math.isnan(value) else int(value) if value.is_integer() and abs(value) < EXACT_BELOW else value
 
 
 def title_field(kind: str) -> str:
@@ -147,6 +157,8 @@ def _list(line: dict[str, Any], key: str) -> list[Any]:
 
 def _id(line: dict[str, Any], key: str) -> str:
     value = line[key]
+    if isinstance(value, float) and abs(value) >= EXACT_BELOW:
+        raise BadRecord(f"its `{key}` is too large a number to be exact; write it as a string")
     text = str(value).strip() if isinstance(value, str | int | float) and not isinstance(value, bool) else ""
     if not (0 < len(text) <= LONGEST_ID and text.isprintable()):
         raise BadRecord(f"its `{key}` is not a printable string or number of 1 to {LONGEST_ID} characters")
