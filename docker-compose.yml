@@ -39,8 +39,7 @@ services:
 
   worker:
     <<: *hearth
-    command: [worker]
-    healthcheck: {disable: true}  # it listens on no port
+    command: [worker, --health]  # for the image's health check
 
   postgres:
     <<: *service

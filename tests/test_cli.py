@@ -8,6 +8,7 @@ import re
 import signal
 import socket
 import sys
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
@@ -107,6 +108,18 @@ async def test_serve_reports_its_health_and_finishes_its_answer_when_told_to_sto
     assert await server.wait() == 0
     assert platform.answers(question) == ["PONG"]
     assert all(json.loads(line)["level"] == "info" for line in hearth.log.read_text().splitlines())
+
+
+@pytest.mark.slow
+async def test_a_worker_serves_its_health_and_nothing_else(hearth, model, temporal):
+    async def status(path):
+        with suppress(aiohttp.ClientConnectionError):
+            async with aiohttp.request("GET", f"http://127.0.0.1:{hearth.env['HEARTH_PORT']}{path}") as response:
+                return response.status
+
+    await hearth.spawn("worker", "--health", env=model.env | {"HEARTH_TEMPORAL_ADDRESS": temporal})
+    assert await until(lambda: status("/readyz"), 60) == 200
+    assert [await status(path) for path in ("/healthz", "/metrics", "/", "/login")] == [200, 200, 404, 404]
 
 
 @pytest.mark.slow

@@ -8,9 +8,11 @@ from contextlib import contextmanager
 from typing import Any
 
 import uvicorn
+from starlette.applications import Starlette
 
 from hearth.concurrency import cancel
 from hearth.errors import HearthError
+from hearth_admin import health
 from hearth_admin.app import create_app
 from hearth_admin.site import Site
 
@@ -37,9 +39,10 @@ class _Server(uvicorn.Server):
         yield  # they are the command line's to handle
 
 
-async def serve(listener: socket.socket, site: Site) -> None:
+async def serve(listener: socket.socket, site: Site, *, only_health: bool = False) -> None:
+    app = Starlette(routes=health.routes(site)) if only_health else create_app(site)
     quiet: dict[str, Any] = {"log_config": None, "access_log": False, "server_header": False}
-    server = _Server(uvicorn.Config(create_app(site), **quiet, lifespan="off", ws="none", timeout_graceful_shutdown=1))
+    server = _Server(uvicorn.Config(app, **quiet, lifespan="off", ws="none", timeout_graceful_shutdown=1))
     serving = asyncio.create_task(server.serve([listener]))
     try:
         await asyncio.shield(serving)

@@ -107,11 +107,15 @@ def restore(file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)]) 
 
 
 @app.command()
-def worker() -> None:
+def worker(
+    health: Annotated[
+        bool, typer.Option("--health", help="Serve the health checks and metrics on HEARTH_PORT.")
+    ] = False,
+) -> None:
     """Share the work of tasks and routines. It needs the database and the model, and no platform's token."""
     from hearth.cli import running
 
-    running.worker()
+    running.worker(health)
 
 
 @app.command()

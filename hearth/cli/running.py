@@ -63,14 +63,15 @@ async def print_link(settings: Settings, governance: Governance) -> None:
     print(f"The console is at {link}\nThat link works once. `hearth login` prints another.\n", file=sys.stderr)
 
 
-def worker() -> None:
+def worker(with_health: bool) -> None:
     settings = read(Settings)
     if not (settings.model and settings.tasks_at_once):
         raise HearthError(
             "A worker needs HEARTH_MODEL, and HEARTH_TASKS_AT_ONCE above 0.", "Give it the server's model."
         )
     logs.configure(settings.log_level)
-    loop.run(_run(settings, [], None, GRACE, is_worker=True), exit_code_on_signal=0)
+    settings, listener = listening(settings) if with_health else (settings, None)
+    loop.run(_run(settings, [], listener, GRACE, is_worker=True), exit_code_on_signal=0)
 
 
 def chat(channel: str | None, user: str) -> None:
@@ -121,14 +122,14 @@ async def _run(
         print(f"hearth: {finding.detail} {finding.fix}", file=sys.stderr)
     gc.disable()  # starting makes a million objects, and hardly any garbage
     compiling = asyncio.create_task(asyncio.to_thread(secret_scanner))
-    async with open_hearth(settings, adapters, with_console=bool(listener)) as hearth:
+    async with open_hearth(settings, adapters, with_console=bool(listener) and not is_worker) as hearth:
         await compiling
         if prepare:
             await prepare(hearth.parts.governance)
         await _warm_up(hearth)
         jobs = [hearth.run_as_worker() if is_worker else hearth.run()]
         if listener:
-            jobs.append(server.serve(listener, hearth.site()))
+            jobs.append(server.serve(listener, hearth.site(), only_health=is_worker))
             log.info("serving", host=settings.host, port=settings.port, model=settings.model)
         serving = asyncio.create_task(until_first_ends(*jobs))
         try:
