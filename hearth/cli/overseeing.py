@@ -16,10 +16,8 @@ from hearth.tasks.records import Task
 def list_tasks(channel: str | None, ended: int, as_json: bool) -> None:
     async def job(operator: Operator) -> None:
         database, found = operator.database, list[Task]()
-        busy = await records.channels_with_any(database)
         for room in await rooms_called(operator, channel):
-            if room.scope.channel_id in busy:
-                found += await records.latest(database, room.scope, still_open=10**9, over=ended)
+            found += await records.latest(database, room.scope, still_open=10**9, over=ended)
         for task in sorted(found, key=lambda task: task.id):
             say_json(_task_line(task)) if as_json else say(_in_words(task, task.standing))
         if not (found or as_json):

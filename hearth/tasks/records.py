@@ -36,7 +36,6 @@ LATEST = text(f"""
         (SELECT id FROM tasks WHERE channel_id = :channel AND NOT {OPEN} ORDER BY id DESC LIMIT :over)
     )) ORDER BY t.id
 """)
-CHANNELS = text("SELECT DISTINCT channel_id FROM tasks")
 OF_REQUEST = text(f"{TASKS} WHERE t.request_id = :request AND {OPEN}")
 RUN = "state = 'running', waits_until = NULL, wake_at = now()"
 STOP = text(f"""
@@ -140,10 +139,6 @@ async def in_thread(queries: Queries, scope: Scope, thread: str) -> list[Task]:
 
 async def latest(queries: Queries, scope: Scope, *, still_open: int, over: int) -> list[Task]:
     return list(map(Task.of, await queries.run(LATEST, channel=scope.channel_id, open=still_open, over=over)))
-
-
-async def channels_with_any(queries: Queries) -> set[int]:
-    return {row.channel_id for row in await queries.run(CHANNELS)}
 
 
 async def open_for(queries: Queries, request_key: int) -> list[Task]:
