@@ -55,9 +55,8 @@ async def examine() -> AsyncIterator[Finding]:
         try:
             findings = await check()
         except OSError as error:
-            findings = [
-                Finding(name, f"Cannot use {error.filename}: {error.strerror}.", "Check HEARTH_HOME and HEARTH_CACHE.")
-            ]
+            fix = "Check the path, HEARTH_HOME and HEARTH_CACHE."
+            findings = [Finding(name, f"Cannot use {error.filename}: {error.strerror}.", fix)]
         except HearthError as error:
             findings = [Finding(name, error.cause, error.fix or "Try again in a minute.")]
         for finding in findings:

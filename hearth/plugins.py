@@ -27,7 +27,8 @@ def require_extra(extra: str, module: str) -> None:
     if find_spec(module) is None:
         raise HearthError(
             f"{extra.title()} is set up, but its SDK is not installed.",
-            f"Install hearth's extra. In a clone: .venv/bin/pip install -c constraints.txt -e '.[{extra}]'",
+            f"Install hearth again with its extra, [{extra}]. "
+            f"In a clone: .venv/bin/pip install -c constraints.txt -e '.[{extra}]'",
         )
 
 

@@ -120,7 +120,8 @@ async def test_chat_streams_cites_and_forgets(world, model, team, page):
     await expect(page.locator(".answer")).to_contain_text("Friday 1")
     assert "zebrafish" not in model.requests[-1].text
     assert await page.locator(".answer img").count() == 0
-    assert await world.value("SELECT count(DISTINCT accounts[1]) FROM charges") == 1
+    teams = await world.value("SELECT 'workspace:' || workspace_id FROM channels WHERE external_id = $1", team.channel)
+    assert await world.value("SELECT array_agg(DISTINCT accounts[1]) FROM charges") == [teams]
     await check_access(page)
 
     await page.locator(".answer a[href^='/']").click()

@@ -26,8 +26,8 @@ from hearth.transfer.reading import messages_in
 from hearth.transfer.transcripts.claude import INJECTED
 from hearth.transfer.transcripts.session import without_elements
 from tests import samples
+from tests.samples import message_file, slack_export, write
 from tests.test_fga import HEAD
-from tests.test_transfer import message_file, slack_export, write
 
 
 def read(path):

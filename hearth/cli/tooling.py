@@ -84,7 +84,10 @@ async def _ask(settings: Settings, name: str, fields: object) -> Offered:
     async with aclosing(Toolbox(settings, Converter(settings), Network())) as toolbox:
         offered, faulty = await toolbox.offered_by(servers.checked(name, fields))
     if faulty:
-        say(f"hearth: Left out of {name}, since their JSON schemas are not valid: {', '.join(faulty)}.", aside=True)
+        say(
+            f"hearth: Left out of {name}, since their JSON schemas are invalid or too large: {', '.join(faulty)}.",
+            aside=True,
+        )
     return offered
 
 

@@ -36,7 +36,7 @@ async def make_ready(url: str) -> None:
         await connection.execute("CREATE EXTENSION IF NOT EXISTS vector")
     except asyncpg.PostgresError as error:
         raise HearthError(
-            f"The database has no pgvector: {error}.", "Have a superuser run `CREATE EXTENSION vector` in it."
+            f"The database has no pgvector: {error.args[0]}.", "Have a superuser run `CREATE EXTENSION vector` in it."
         ) from error
     finally:
         await connection.close()

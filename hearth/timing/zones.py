@@ -37,7 +37,8 @@ def zone_called(name: str) -> str | None:
 def zone_in_words(zone: str) -> str:
     if offset := re.fullmatch(r"Etc/GMT([+-])(\d+)", zone):
         return f"UTC{'-' if offset[1] == '+' else '+'}{offset[2]}"
-    return zone if zone == "UTC" else f"{zone.rpartition('/')[2].replace('_', ' ')} time"
+    place = zone.rpartition("/")[2].replace("_", " ")
+    return place if place == "UTC" else f"{place} time"
 
 
 @cache
