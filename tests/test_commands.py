@@ -52,6 +52,16 @@ def test_commands_are_whole_messages(said, name):
     assert getattr(parse(f"@hearth {said}"), "name", None) == name
 
 
+ORDERS = """yes | confirm 1 2 | approved | deny 1a2b3c4d | share with #ops | stop sharing | stop | try again
+    | delete routine 3 | speak again | go live | ambient bad 3 | close the session | mark loop-1a as done"""
+
+
+@pytest.mark.parametrize("order", [one.strip() for one in ORDERS.split("|")])
+def test_to_ask_about_an_order_is_not_to_give_it(order):
+    assert parse(f"@hearth {order}") == parse(f"@hearth _{order}_!") == parse(f"{order} @hearth.") is not None
+    assert [parse(form.format(order)) for form in ("@hearth {}?", "@hearth {}?!", "{} @hearth?")] == [None] * 3
+
+
 @pytest.mark.parametrize(
     ("said", "name", "argument"),
     [
