@@ -11,6 +11,7 @@ from hearth.events import SELF_MENTION
 from hearth.governance.meter import Meter
 from hearth.memory.recall import Remembered
 from hearth.memory.search import Hit, Search
+from hearth.memory.traits import asks
 from hearth.storage.database import Queries
 from hearth.timing.requests import Kind
 from hearth.timing.wish import Wish
@@ -104,4 +105,4 @@ def worth_quoting(hits: list[Hit]) -> list[Remembered]:
     """Not earlier questions to hearth, nor what has been superseded, nor what only stands near a match."""
     direct = [hit for hit in hits if hit.matches and not hit.superseded_by]
     entries = (entry for hit in direct for entry in (hit.entry, hit.answer) if entry)
-    return list({entry.key: entry for entry in entries if not (entry.addressed and "?" in entry.text)}.values())
+    return list({entry.key: entry for entry in entries if not (entry.addressed and asks(entry.text))}.values())

@@ -11,6 +11,7 @@ from hearth.ambient.settings import in_words
 from hearth.governance.limits import quantity
 from hearth.memory.recall import Remembered
 from hearth.memory.text import one_line
+from hearth.memory.traits import asks
 
 Line = dict[str, Any]
 THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9)
@@ -49,7 +50,7 @@ def lines_of(histories: Sequence[History], wait: timedelta) -> list[Line]:
         summary,
         *sorted(
             cases,
-            key=lambda one: (not one["would_post"], -(one["relevance"] or 0), "?" not in one["text"], -one["strength"]),
+            key=lambda one: (not one["would_post"], -(one["relevance"] or 0), not asks(one["text"]), -one["strength"]),
         ),
     ]
 
@@ -133,7 +134,7 @@ def _finding(summary: Line, cases: list[Line]) -> str:
     if not summary["judged"]:
         return (
             f"No model judged it, so there are no drafts. Memory had something for {len(cases):,}, of which "
-            f"{sum('?' in one['text'] for one in cases):,} have a question mark.\n"
+            f"{sum(asks(one['text']) for one in cases):,} have a question mark.\n"
             f"hearth speaks only to questions and to plans, and would have posted at most {posts:,} ({often})."
         )
     alone = sum(one["would_post"] and not one["reply"] for one in cases)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from hearth.memory.terms import STOP_WORDS, UNSPACED
+from hearth.memory.traits import asks
 
 LONGEST = 600  # characters that are read
 _GENERAL = """
@@ -78,7 +79,7 @@ def wording_of(text: str, names: Container[str]) -> Wording:
         sum(word in GENERAL for word in words),
         frozenset(word[:6] for word in words if word not in GENERAL and (len(word) > 2 or not word.isascii())),
         _phrases(tokens),
-        "?" in lowered or "？" in lowered,
+        asks(lowered),
         2 * len(letters.encode("ascii", "ignore")) >= len(letters),
     )
 

@@ -12,6 +12,7 @@ from hearth.memory.embedder import Embedder
 from hearth.memory.query import read_query
 from hearth.memory.recall import Remembered, remembered_from
 from hearth.memory.signals import Signals, measure
+from hearth.memory.traits import asks
 from hearth.storage.database import Database, Row
 
 MOST_HITS = 100
@@ -61,7 +62,7 @@ class _Candidate:
         row, tier = self.row, 0
         if row.kind == "memory" and not row.is_bot:
             tier = self.signal("keywords") >= NOTE_KEYWORDS or (row.similarity or 0) >= NOTE_SIMILARITY
-        elif row.addressed and "?" in row.text:
+        elif row.addressed and asks(row.text):
             tier = -1  # an earlier question to hearth matches this one well, and answers nothing
         return tier, self.score
 

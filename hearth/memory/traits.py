@@ -18,7 +18,11 @@ class Trait(IntFlag):
     ENDS_ASKING = auto()
 
 
+def asks(text: str) -> bool:
+    return "?" in text or "？" in text
+
+
 def traits_of(text: str) -> int:
     words = set(_WORD.findall(text[:1000].lower()))
-    found = (words & _TIME_WORDS, words & _FIRST_PERSON, "?" in text or "？" in text, text.endswith(("?", "？")))
+    found = (words & _TIME_WORDS, words & _FIRST_PERSON, asks(text), text.endswith(("?", "？")))
     return sum(1 << bit for bit, has in enumerate(found) if has)
