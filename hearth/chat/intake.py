@@ -17,6 +17,7 @@ from hearth.chat.entries import entry_of, without_file
 from hearth.chat.history import History
 from hearth.chat.roster import Roster
 from hearth.concurrency import KeyedLimit, backoff
+from hearth.errors import Unavailable
 from hearth.events import (
     SELF_MENTION,
     Channel,
@@ -40,7 +41,7 @@ from hearth.governance.bundle import Governance
 from hearth.memory import files, recall, store
 from hearth.memory.directory import Directory
 from hearth.memory.together import Together
-from hearth.storage.database import Database, DatabaseDown, Rows
+from hearth.storage.database import Database
 from hearth.tools import approvals
 
 log = structlog.get_logger()
@@ -97,7 +98,7 @@ class Intake:
         for failures in range(1, TRIES + 1):
             try:
                 return await self._apply(event)
-            except DatabaseDown as error:
+            except Unavailable as error:  # the database, or OpenFGA
                 if failures == TRIES:
                     log.error("event.not_stored", platform=self._adapter.platform, error=error)
                     self._history.mind_the_gap()
@@ -142,18 +143,17 @@ class Intake:
     async def _save(self, message: Message) -> None:
         scope = await self._directory.observe(message.channel)
         prepared = await store.prepare(self._directory, scope, [entry_of(message, live=True)])
-        saved: Rows = []
         if duties.is_owed_after_edit(message, self._stale_after):
             async with self._database.transaction() as transaction:
-                saved = await store.save(transaction, scope, prepared)
+                await store.save(transaction, scope, prepared)
                 is_new = await muting.take_on(transaction, self._governance, scope, message)
             if is_new:
                 self._wake(message.answer_place)
         elif message.edited_at:  # it may have much to withdraw, which others should not wait for
-            saved = await store.save(self._database, scope, prepared)
+            await store.save(self._database, scope, prepared)
         else:
             await self._together.save(scope, prepared)
-        await renew_notes(self._governance, self._directory, scope, [message], saved)
+        await renew_notes(self._governance, self._directory, scope, [message])
         self._history.notice(message.channel)
         if not (message.edited_at and message.author.is_bot):  # a status message may be edited all day
             self._stirred(message.channel)

@@ -129,8 +129,8 @@ class Reader:
             # Pages come newest first, and a stable sort keeps that order among messages of the same millisecond.
             newest_first = sorted(messages, key=lambda message: message.sent_at, reverse=True)
             entries = [entry_of(message) for message in reversed(newest_first)]
-            saved = await store.save(self._database, scope, await store.prepare(self._directory, scope, entries))
-            await renew_notes(self._governance, self._directory, scope, messages, saved)
+            await store.save(self._database, scope, await store.prepare(self._directory, scope, entries))
+            await renew_notes(self._governance, self._directory, scope, messages)
 
     async def _take_on(self, scope: Scope, mentions: list[Message]) -> None:
         """Only now, when what surrounds them is stored too."""

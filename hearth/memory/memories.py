@@ -79,6 +79,10 @@ _CHANGED = re.compile(
 _PURPOSE = re.compile(r"\b(?:for|as) (.+)", re.I | re.S)
 _TOPIC = re.compile(r"^(.+?) (?:(?:is|are|will be) +(?:(on|at|in|by) )?|(on|at|in) )", re.I | re.S)
 _FILLER = frozenset(terms_of("decided decision agreed settled going go use team instead"))
+WAS_MADE = text("""
+    SELECT FROM entries WHERE channel_id = :channel AND external_id = :id UNION ALL
+    SELECT FROM entries WHERE sources @> ARRAY[CAST(:source AS bigint)] AND kind = 'memory' AND NOT deleted
+""")
 
 
 @dataclass(frozen=True)
@@ -93,6 +97,11 @@ class Memory:
 
 def id_for(seed: str) -> str:
     return f"mem-{hashlib.sha256(seed.encode()).hexdigest()[:12]}"
+
+
+async def was_made(queries: Queries, scope: Scope, memory_id: str, source: Remembered) -> bool:
+    """By its id even if it has been erased since, or by its source, as after an import."""
+    return bool(await queries.run(WAS_MADE, channel=scope.channel_id, id=memory_id, source=source.key))
 
 
 def derived(entry: Entry, sources: Iterable[Remembered], shown_by: Remembered) -> Entry:

@@ -10,6 +10,8 @@ from hearth.governance.policy import Scope
 from hearth.memory import store
 from hearth.storage.database import Database
 
+PATIENCE = 10  # seconds; one silent connection must not hold up every channel
+
 
 @dataclass(eq=False)
 class _Rider:
@@ -30,8 +32,9 @@ class Together:
         async with self._writing:
             if mine in self._waiting:
                 riders, self._waiting = self._waiting, []
-                with suppress(PostgresError):
-                    await store.save_each(self._database, [(one.scope, one.prepared) for one in riders])
+                with suppress(PostgresError, TimeoutError):
+                    async with asyncio.timeout(PATIENCE):
+                        await store.save_each(self._database, [(one.scope, one.prepared) for one in riders])
                     for one in riders:
                         one.is_stored = True
         if not mine.is_stored:

@@ -50,6 +50,17 @@ async def test_editing_the_command_rewrites_the_note_and_deleting_it_erases_it(w
 
 
 @on_slack
+async def test_an_edited_note_is_rewritten_once_though_the_database_fails_halfway(world, platform, channel):
+    await world.answered(note := await platform.say(channel, "@hearth remember the door code is marzipan"))
+    async with world.locked("audit") as waiter:
+        await platform.edit(note, "@hearth remember the door code is nougat")
+        await world.sql("SELECT pg_terminate_backend($1)", await waiter())
+    await world.settle(channel)
+    notes = await world.sql("SELECT text FROM entries WHERE kind = 'memory' AND NOT deleted")
+    assert [row["text"] for row in notes] == ["the door code is nougat"]
+
+
+@on_slack
 async def test_a_newer_decision_supersedes_and_the_answer_gives_its_age(world, platform, model):
     channel = await platform.channel()
     await world.start(stale_hours=2400)

@@ -153,7 +153,7 @@ async def _failure(response: aiohttp.ClientResponse) -> PlatformError:
         return SignedOut(is_soft=body.get("soft_logout") is True)
     if "errcode" not in body and response.status not in (413, 429):  # from a proxy, while the server restarts
         return Unconfirmed(f"No homeserver answered ({response.status}).", "Check MATRIX_HOMESERVER.")
-    if (code := body.get("errcode")) in UNTIL_LIFTED:
+    if (code := body.get("errcode")) in UNTIL_LIFTED and response.status != 400:  # a room too large to join
         return Unconfirmed(f"The homeserver is holding hearth's account back ({code}).", "Ask its admin.")
     wait, milliseconds = response.headers.get("Retry-After", ""), body.get("retry_after_ms")
     if not wait.isdecimal() and isinstance(milliseconds, int):  # which the header has superseded

@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from datetime import datetime
 
+import structlog
 from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
 from slack_bolt.async_app import AsyncAck, AsyncApp
 from slack_bolt.authorization import AuthorizeResult
@@ -25,6 +26,8 @@ from hearth_adapters.slack.messages import moment
 from hearth_adapters.slack.parser import Parser
 from hearth_adapters.slack.people import SlackPeople
 from hearth_adapters.slack.settings import SlackSettings
+
+log = structlog.get_logger()
 
 BOLT_LOG = logging.getLogger("slack_bolt")
 BOLT_LOG.setLevel(logging.ERROR)  # or it warns on every start that `authorize` overrides the token
@@ -46,9 +49,13 @@ class _Handler(AsyncSocketModeHandler):
         if req.type != "events_api":
             await super().handle(client, req)
             return
-        if "event" in req.payload:  # a notice of rate limiting has none
-            await self._on_event(req.payload)
-        await client.send_socket_mode_response({"envelope_id": req.envelope_id})  # only once it is committed
+        try:
+            if "event" in req.payload:  # a notice of rate limiting has none
+                await self._on_event(req.payload)
+        except Exception as error:
+            log.warning("event.unacknowledged", platform="slack", error=error)
+        else:
+            await client.send_socket_mode_response({"envelope_id": req.envelope_id})
 
 
 class SlackAdapter:

@@ -17,7 +17,7 @@ from hearth.memory.directory import Directory
 from hearth.memory.recall import Remembered
 from hearth.memory.search import Search
 from hearth.memory.store import Entry
-from hearth.storage.database import Database, Queries, Rows
+from hearth.storage.database import Database, Queries
 from hearth.vocabulary import Category, Relation
 
 SHOWN = 8
@@ -39,21 +39,25 @@ async def remember(governance: Governance, turn: Turn, statement: str) -> Answer
     return replace(answer, effect=save)
 
 
-async def renew_notes(
-    governance: Governance, directory: Directory, scope: Scope, messages: list[Message], saved: Rows
-) -> None:
-    """Editing `remember ...` has withdrawn its note, and the new wording takes its place."""
+async def renew_notes(governance: Governance, directory: Directory, scope: Scope, messages: list[Message]) -> None:
+    """Editing `remember ...` has withdrawn its note, and the new wording takes its place. It is safe to repeat."""
     database = governance.database
-    edited = {one.id for one in messages if one.edited_at and one.addressed} & {row.id for row in saved}
+    edited = {one.id for one in messages if one.edited_at and one.addressed}
     for message in await recall.by_id(database, scope, edited) if edited else []:
         command = parse(message.text)
-        if command and command.name == "remember" and len(command.argument) <= memories.LONGEST_MEMORY:
+        if not (command and command.name == "remember" and len(command.argument) <= memories.LONGEST_MEMORY):
+            continue
+        if not await memories.was_made(database, scope, _id_for(message), message):
             verdict = await Access(governance.policy, scope, message.author_id).may("can_write", scope.memory)
             place = Place(messages[0].channel, message.thread)
             *_, save = await _note(governance, directory, place, message, command.argument, verdict)
             async with database.transaction() as transaction:
                 if verdict and not await recall.changed_since_read(transaction, [message]):
                     await save(transaction)
+
+
+def _id_for(command: Remembered) -> str:
+    return memories.id_for(f"{command.id} {command.revision}")
 
 
 async def _note(
@@ -65,7 +69,7 @@ async def _note(
     else:
         category = memories.category_of(statement)
     note = Entry(
-        memories.id_for(f"{message.id} {message.revision}"),
+        _id_for(message),
         message.speaker,
         statement,
         message.sent_at,

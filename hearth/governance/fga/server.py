@@ -20,7 +20,7 @@ from openfga_sdk.credentials import CredentialConfiguration, Credentials
 from openfga_sdk.exceptions import ApiException, OpenApiException
 from sqlalchemy import text
 
-from hearth.errors import HearthError
+from hearth.errors import Unavailable
 from hearth.governance.fga.evaluator import Fact, fits
 from hearth.governance.fga.language import Model, as_json
 from hearth.settings import Settings
@@ -44,7 +44,7 @@ TAKE_CHANGES = text("""
 """)
 
 
-class Unreachable(HearthError):
+class Unreachable(Unavailable):
     pass
 
 
