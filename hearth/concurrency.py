@@ -38,23 +38,18 @@ class Courtesy:
     """Holds background work back while the event loop is busy, as it is in a rush of messages or questions."""
 
     BUSY = 0.3  # the share of its time; on a crowded machine it may get no more than half
-    LONGEST_PAUSE = 5  # seconds, so that the work is slowed and never starved
+    LONGEST_PAUSE = 8  # seconds, when it has no rest at all
 
     def __init__(self) -> None:
         self._since, self._worked = time.monotonic(), time.thread_time()
 
     async def give_way(self) -> None:
-        for _ in range(self.LONGEST_PAUSE):
-            if not self._was_busy():
-                return
-            await asyncio.sleep(1)
-
-    def _was_busy(self) -> bool:
-        since, worked = self._since, self._worked
-        if time.monotonic() - since < 0.5:  # too short a time to tell by
-            return False
+        if (span := time.monotonic() - self._since) < 0.5:  # too short a time to tell by
+            return
+        share = (time.thread_time() - self._worked) / span
         self._since, self._worked = time.monotonic(), time.thread_time()
-        return self._worked - worked > self.BUSY * (self._since - since)
+        if share > self.BUSY:
+            await asyncio.sleep(self.LONGEST_PAUSE * share**2)
 
 
 async def cancel(tasks: Iterable[asyncio.Task[Any]]) -> None:

@@ -41,7 +41,6 @@ class Summariser:
         courtesy = Courtesy()
         while True:
             channel = await self._stirred.get()
-            await courtesy.give_way()
             self._waiting.remove(channel)
             try:
                 scope = await self._directory.scope(channel)
@@ -50,6 +49,7 @@ class Summariser:
                     rebuilt = not standing and await recall.has(self._database, scope, recall.SUMMARY_ID)
                     await self.take_in(channel, scope, messages)
                     await summary.release(self._database, scope, rebuilt=rebuilt)
+                    await courtesy.give_way()
             except Exception as error:
                 log.warning("summary.failed", channel=channel.id, error=error)
 
