@@ -131,7 +131,10 @@ def set_price(model: str | None, input_usd: str, output_usd: str) -> None:
             detail = {"model": name, "input": float(each_in), "output": float(each_out)}
             await governance.audit.record(transaction, "budget.price", None, OPERATOR, None, None, **detail)
         say(f"{name} costs {quantity(each_in, 'usd')} in and {quantity(each_out, 'usd')} out, for a million tokens.")
-        if name not in (settings.model, settings.embedding_model):
-            say(f"hearth: Neither HEARTH_MODEL nor HEARTH_EMBEDDING_MODEL is {name} here.", aside=True)
+        if name not in (*settings.models, settings.embedding_model):
+            say(
+                f"hearth: {name} is not HEARTH_MODEL, HEARTH_EMBEDDING_MODEL or in HEARTH_OTHER_MODELS here.",
+                aside=True,
+            )
 
     with_governance(job)

@@ -10,6 +10,7 @@ from hearth.errors import HearthError
 from hearth.governance.limits import quantity
 from hearth.memory import recall, summary
 from hearth.memory.directory import Directory
+from hearth.memory.erasure import apply_retention
 from hearth.settings import Settings, read
 from hearth.wiring import open_parts
 
@@ -23,6 +24,7 @@ def summarise(channel: str, yes: bool) -> None:
 
     async def job() -> None:
         async with open_parts(settings) as parts, parts.governance.budgets.for_a_command():
+            await apply_retention(parts.database, parts.governance.audit)
             found, scope = await Directory(parts.database).one_for_operator(channel)
             count, size = await summary.history_size(parts.database, scope)
             tokens = (size + count * LINE_OVERHEAD) // BYTES_PER_TOKEN

@@ -81,11 +81,8 @@ def _count(stage: Stage, meter: Meter) -> None:
     task.leg.steps += bool(meter.tokens)
     task.leg.tokens += meter.tokens
     spent = task.spent
-    spent.model, spent.calls, spent.tokens = (
-        stage.settings.model,
-        spent.calls + len(meter.charges),
-        spent.tokens + meter.tokens,
-    )
+    spent.model = meter.charges[0].tariff.model if meter.charges else spent.model
+    spent.calls, spent.tokens = spent.calls + len(meter.charges), spent.tokens + meter.tokens
     spent.cost = None if spent.cost is None or meter.cost is None else spent.cost + meter.cost
 
 

@@ -34,9 +34,7 @@ async def work(
         _serve(client, routines_queue(queue), [activities.fire], FIRINGS_AT_ONCE),
     ]
     if settings.tasks_at_once:
-        # `fire` too, for what the schedules of an earlier version have started.
-        steps: list[Activity] = [activities.advance, activities.dream, activities.fire]
-        jobs.append(_serve(client, queue, steps, settings.tasks_at_once))
+        jobs.append(_serve(client, queue, [activities.advance, activities.dream], settings.tasks_at_once))
     try:
         await until_first_ends(*jobs)
     except RPCError as error:
