@@ -93,6 +93,14 @@ async def test_old_history_is_summarised_only_on_request_after_an_estimate(heart
     assert [one["text"] for one in await lines(hearth, "memory", "list", "--channel", "eng")] == ["SUMMARY"]
 
 
+async def test_what_is_past_its_retention_is_not_summarised(hearth, world, model):
+    write("a.jsonl", message_file({"text": "long expired"}))
+    await lines(hearth, "import", "a.jsonl")
+    await world.sql("UPDATE channels SET retention = '1 second'")  # as if it had come due since the last command
+    await hearth.ok("memory", "summarise", "--channel", "eng", "--yes", **model.env)
+    assert model.summary_requests == []
+
+
 async def test_the_terminal_reads_an_imported_channel_only_when_asked_for_it(hearth):
     export = {
         name.replace("eng/", "general/"): content.replace('"eng"', '"general"')

@@ -3,6 +3,7 @@
 import asyncio
 import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from hearth.governance import limits
 from hearth.governance.audit import OPERATOR
 from hearth.governance.bundle import Governance
 from hearth.governance.constitution import load_constitution
+from hearth.governance.limits import quantity
 from hearth.governance.policy import NOWHERE
 from hearth.memory import guidance
 from hearth.memory.directory import Directory
@@ -101,7 +103,7 @@ def replay(asked: Asked, yes: bool, most_shown: int) -> None:
             await embedder.load()
             histories = await _gather(asked, governance, settings, database, Search(database, embedder), line)
         line.clear()
-        if await _estimate(governance, settings, histories) and _may_spend(yes):
+        if await _estimate(governance, settings, histories, stored=asked.path is None) and _may_spend(yes):
             await _judge(governance, settings, histories, line, stored=asked.path is None)
             line.clear()
         lines = report.lines_of(histories, settings.ambient_wait)
@@ -160,25 +162,31 @@ async def _gather(
     return histories
 
 
-async def _estimate(governance: Governance, settings: Settings, histories: list[History]) -> bool:
+async def _estimate(governance: Governance, settings: Settings, histories: list[History], *, stored: bool) -> bool:
     """True if there is something to ask a model."""
-    price, cases = None, [one for history in histories for one in history.cases]
-    if settings.model:
-        from hearth.agent.prices import tariff_of
+    by_model: dict[str | None, list[tuple[Outcome, Case]]] = defaultdict(list)
+    for history in histories:
+        async with governance.budgets.meter(history.scope if stored else NOWHERE, "replay") as meter:
+            by_model[await meter.channels_model() or settings.model] += history.cases
+    for model, cases in by_model.items():
+        price = await _price_of(governance, settings, model)
+        for outcome, case in cases:
+            outcome.tokens = case.likely_input + USUAL_OUTPUT
+            outcome.cost = float(price.of(case.likely_input, USUAL_OUTPUT)) if price else None
+        if settings.model and cases:
+            cost = quantity(sum(outcome.cost or 0 for outcome, _ in cases), "usd") if price else "no known price"
+            tokens, calls = sum(outcome.tokens for outcome, _ in cases), quantity(len(cases), "calls")
+            say(f"Drafts would take {calls} of {model}: about {tokens:,} tokens, {cost}.", aside=True)
+    return bool(settings.model and any(by_model.values()))
 
-        price = await limits.price_of(governance.database, await asyncio.to_thread(tariff_of, settings))
-    for outcome, case in cases:
-        outcome.tokens = case.likely_input + USUAL_OUTPUT
-        outcome.cost = float(price.of(case.likely_input, USUAL_OUTPUT)) if price else None
-    if settings.model and cases:
-        cost = limits.quantity(sum(outcome.cost or 0 for outcome, _ in cases), "usd") if price else "no known price"
-        tokens = sum(outcome.tokens for outcome, _ in cases)
-        calls = limits.quantity(len(cases), "calls")
-        say(
-            f"Drafts would take {calls} of {settings.model}: about {tokens:,} tokens, {cost}.",
-            aside=True,
-        )
-    return bool(settings.model and cases)
+
+async def _price_of(governance: Governance, settings: Settings, model: str | None) -> limits.Price | None:
+    for one in settings.for_each_model():
+        if one.model == model:
+            from hearth.agent.prices import tariff_of
+
+            return await limits.price_of(governance.database, await asyncio.to_thread(tariff_of, one))
+    return None
 
 
 def _may_spend(yes: bool) -> bool:

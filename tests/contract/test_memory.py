@@ -52,9 +52,11 @@ async def test_editing_the_command_rewrites_the_note_and_deleting_it_erases_it(w
 @on_slack
 async def test_an_edited_note_is_rewritten_once_though_the_database_fails_halfway(world, platform, channel):
     await world.answered(note := await platform.say(channel, "@hearth remember the door code is marzipan"))
-    async with world.locked("audit") as waiter:
+    async with world.blocked_at("audit") as is_waiting:
         await platform.edit(note, "@hearth remember the door code is nougat")
-        await world.sql("SELECT pg_terminate_backend($1)", await waiter())
+        writers = "FROM pg_stat_activity WHERE datname = current_database() AND query LIKE '%INSERT INTO audit%'"
+        await until(is_waiting)
+        await until(lambda: world.sql(f"SELECT pg_terminate_backend(pid) {writers} AND wait_event_type = 'Lock'"))
     await world.settle(channel)
     notes = await world.sql("SELECT text FROM entries WHERE kind = 'memory' AND NOT deleted")
     assert [row["text"] for row in notes] == ["the door code is nougat"]
