@@ -16,8 +16,9 @@ from benchmarks.labelled import lines, scratch_database
 from hearth.ambient.evidence import MOST_SHOWN, strength_of
 from hearth.memory.directory import Directory
 from hearth.memory.embedder import embedder_for
+from hearth.memory.indexer import wait_until_embedded
 from hearth.memory.search import Search
-from hearth.transfer.importer import Importer, wait_until_embedded
+from hearth.transfer.importer import Importer
 
 SAMPLE, FLOORS = 400, (0.25, 0.3, 0.35, 0.4, 0.45, 0.5)
 

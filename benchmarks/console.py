@@ -28,7 +28,8 @@ from hearth.concurrency import cancel
 from hearth.events import Role
 from hearth.governance.audit import OPERATOR
 from hearth.memory.embedder import embedder_for
-from hearth.transfer.importer import Importer, wait_until_embedded
+from hearth.memory.indexer import wait_until_embedded
+from hearth.transfer.importer import Importer
 from hearth.wiring import open_hearth
 from hearth_admin import server
 

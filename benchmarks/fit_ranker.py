@@ -17,10 +17,11 @@ import numpy as np
 from benchmarks.labelled import lines, scratch_database
 from hearth.memory.directory import Directory
 from hearth.memory.embedder import embedder_for
+from hearth.memory.indexer import wait_until_embedded
 from hearth.memory.ranker import Ranker
 from hearth.memory.search import Search
 from hearth.memory.terms import terms_of, tokens
-from hearth.transfer.importer import Importer, wait_until_embedded
+from hearth.transfer.importer import Importer
 
 WEIGHTS = Path(__file__).parent.parent / "config/hearth_config/ranker.json"
 FOLDS, HIDDEN, STEPS, RATE = 5, 16, 150, 0.03

@@ -22,8 +22,9 @@ from benchmarks.labelled import scratch_database
 from hearth.memory import indexer
 from hearth.memory.directory import Directory
 from hearth.memory.embedder import embedder_for
+from hearth.memory.indexer import wait_until_embedded
 from hearth.memory.search import Search
-from hearth.transfer.importer import Importer, wait_until_embedded
+from hearth.transfer.importer import Importer
 
 COMMON = ["the", "we", "is", "to", "a", "it", "and", "for", "on", "that", "with", "this"]
 # Each is the normalised sum of two real ones, so that they are spread much as real ones are.

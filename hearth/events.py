@@ -35,6 +35,9 @@ class Channel:
         """Names it and no other, wherever a channel is asked for."""
         return f"{self.platform}:{self.id}"
 
+    def place_to_answer(self, message_id: str, thread: str | None) -> Place:
+        return Place(self, thread or (message_id if self.threaded else None))
+
 
 @dataclass(frozen=True, slots=True)
 class Place:
@@ -87,7 +90,7 @@ class Message:
 
     @property
     def answer_place(self) -> Place:
-        return Place(self.channel, self.thread or (self.id if self.channel.threaded else None))
+        return self.channel.place_to_answer(self.id, self.thread)
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ import os
 import re
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 import platformdirs
@@ -236,6 +236,18 @@ def read_text(path: Path) -> str:
         raise HearthError(f"{path} is not UTF-8 text.", "Save it again as UTF-8.") from None
     except OSError as error:
         raise HearthError(f"{path} cannot be read: {error.strerror}.", "Check its name, owner and mode.") from None
+
+
+def parse_yaml(source: str, path: Path | None, fix: str) -> Any:
+    import yaml
+
+    try:
+        return yaml.safe_load(source)
+    except RecursionError:
+        raise HearthError(f"{path} is nested too deeply.", fix) from None
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:  # the others for such as 2027-13-01
+        mark = getattr(error, "problem_mark", None)
+        raise HearthError(f"{path} is not valid YAML{f' at line {mark.line + 1}' if mark else ''}.", fix) from None
 
 
 def load_env_file(path: Path = Path(".env")) -> None:

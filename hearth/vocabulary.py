@@ -1,6 +1,8 @@
-"""The kinds of memory, and of link between memories."""
+"""What the command line must know of memory before it loads the core."""
 
 from enum import StrEnum
+
+LONGEST_RETENTION = 36_500  # days
 
 
 class Category(StrEnum):

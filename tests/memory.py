@@ -8,8 +8,8 @@ from sqlalchemy import text as sql
 from hearth.events import Person
 from hearth.memory import store
 from hearth.memory.directory import Directory, local_channel
+from hearth.memory.indexer import wait_until_embedded
 from hearth.memory.search import Search
-from hearth.transfer.importer import wait_until_embedded
 
 
 class Memory:

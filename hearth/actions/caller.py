@@ -9,7 +9,7 @@ from sqlalchemy import text
 from hearth.errors import Conflict, HearthError, Missing
 from hearth.events import Channel, Person, Place, Workspace
 from hearth.governance import tuples
-from hearth.governance.audit import OPERATOR
+from hearth.governance.audit import THE_OPERATOR
 from hearth.governance.bundle import Governance
 from hearth.governance.fga.evaluator import Fact, Verdict, denial
 from hearth.governance.policy import Denied, Scope
@@ -169,7 +169,7 @@ class Caller(ABC):
 class Operator(Caller):
     """Has the database anyway, so policy is not asked. In the console, people's private talk is still not shown."""
 
-    person: Person = Person(OPERATOR, "the operator")  # noqa: RUF009 - it is frozen
+    person: Person = THE_OPERATOR
     is_discreet: bool = False
 
     @property

@@ -10,8 +10,7 @@ from hearth.actions.caller import Caller, Room
 from hearth.errors import HearthError
 from hearth.memory import erasure, guidance
 from hearth.resonance import sessions
-
-LONGEST_RETENTION = 36_500  # days
+from hearth.vocabulary import LONGEST_RETENTION
 
 GET = text("""
     SELECT id, instructions, tone, model, extract(day FROM retention)::int, keeps_resonance,

@@ -157,7 +157,7 @@ async def _may_decide(room: Room, code: str, asked: Remembered) -> Verdict:
     caller, name = room.caller, f"approval:{code}"
     if caller.is_operator or not (inside := await room.may("can_ask")):
         return room.verdict if caller.is_operator else inside._replace(question=Fact("", "can_approve", name))
-    about = Fact(room.scope.channel, "channel", name), Fact(tuples.person(asked.author_id), "requester", name)
+    about = approvals.facts_about(name, room.scope, asked.author_id)
     question = Fact(tuples.person(caller.person.id), "can_approve", name)
     return (await caller.governance.policy.check([question], about))[0]
 

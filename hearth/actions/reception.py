@@ -11,7 +11,7 @@ from hearth.chat.roster import Roster, Unconfirmable
 from hearth.errors import HearthError
 from hearth.events import Channel, Person, Workspace
 from hearth.governance import tuples
-from hearth.governance.audit import OPERATOR, is_operator
+from hearth.governance.audit import OPERATOR, THE_OPERATOR, is_operator
 from hearth.governance.bundle import Governance
 from hearth.governance.fga.evaluator import Fact
 from hearth.governance.tokens import Token
@@ -71,7 +71,7 @@ class Reception:
         account = person_id.removeprefix(OPERATOR).removeprefix(":")
         if account and account.lower() not in map(str.lower, self.settings.oidc_operators):
             raise Unwelcome
-        person = Person(person_id, account or "the operator")
+        person = Person(person_id, account or THE_OPERATOR.name)
         return Operator(self.governance, self.settings, person, detail=detail, is_discreet=True)
 
     async def _channel_in(self, workspace_id: int) -> Channel:

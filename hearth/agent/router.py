@@ -9,13 +9,12 @@ from typing import Any
 
 import httpx2
 import openai
-import yaml
 
 from hearth.agent.failures import caused_by
 from hearth.errors import HearthError
 from hearth.governance.limits import Price, Tariff
 from hearth.litellm_setup import listed_price, litellm
-from hearth.settings import Settings
+from hearth.settings import Settings, parse_yaml, read_text
 
 DEFAULT_CONFIG = Path("config/litellm.yaml")
 FALLBACK_KEYS = ("fallbacks", "default_fallbacks", "context_window_fallbacks", "content_policy_fallbacks")
@@ -123,13 +122,7 @@ def _deployment_by_name(settings: Settings, path: Path) -> dict[str, Any]:
 
 def _read_config(path: Path) -> dict[str, Any]:
     fix = "config/litellm.yaml in hearth's repository is an example."
-    try:
-        config = yaml.safe_load(path.read_bytes())
-    except OSError as error:
-        raise HearthError(f"{path} cannot be read: {error.strerror}.", "Check HEARTH_LITELLM_CONFIG.") from error
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        raise HearthError(f"{path} is not valid YAML{f' at line {mark.line + 1}' if mark else ''}.", fix) from error
+    config = parse_yaml(read_text(path), path, fix)
     deployments = config.get("model_list") if isinstance(config, dict) else None
     if not isinstance(deployments, list):
         raise HearthError(f"{path} has no model_list.", fix)

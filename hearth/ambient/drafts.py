@@ -8,10 +8,10 @@ from sqlalchemy import text
 
 from hearth.ambient.judging import Case, Judgement
 from hearth.ambient.rules import Mode
+from hearth.amounts import quantity
 from hearth.events import Place
 from hearth.governance.audit import Audit
 from hearth.governance.fga.evaluator import Verdict
-from hearth.governance.limits import quantity
 from hearth.governance.policy import Scope
 from hearth.memory import recall
 from hearth.memory.recall import LAST_KEY, Remembered

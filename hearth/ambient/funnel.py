@@ -13,7 +13,7 @@ from hearth.ambient.judging import Case, Judgement
 from hearth.ambient.queue import Queued, Waiting
 from hearth.ambient.rules import Stage, Stop
 from hearth.concurrency import Bell, cancel
-from hearth.events import Channel, Place
+from hearth.events import Channel
 from hearth.governance.access import Access
 from hearth.governance.audit import HEARTH
 from hearth.governance.bundle import Governance
@@ -21,7 +21,6 @@ from hearth.governance.fga.evaluator import Verdict
 from hearth.governance.policy import Scope
 from hearth.memory import guidance, recall
 from hearth.memory.directory import Directory
-from hearth.memory.recall import Remembered
 from hearth.memory.search import Search
 from hearth.settings import Settings
 from hearth.storage.database import Queries
@@ -190,7 +189,10 @@ class Funnel:
                 detail |= {"cited": [one.id for one in judgement.cited], "shown": [one.id for one in case.shown]}
                 if draft_id and stop is None and queued.mode == "live":
                     await drafts.queue_post(
-                        transaction, draft_id, place := _place_for(channel, case.message), meter.record()
+                        transaction,
+                        draft_id,
+                        place := channel.place_to_answer(case.message.id, case.message.thread),
+                        meter.record(),
                     )
                     await self._audit.record(
                         transaction, "ambient.draft", place, HEARTH, case.message.id, verdict, **detail
@@ -223,7 +225,3 @@ class Funnel:
         await queue.record(
             queries, self._audit, channel, queued.message, verdict, **queue.decided(queued.mode, queued.message, stop)
         )
-
-
-def _place_for(channel: Channel, message: Remembered) -> Place:
-    return Place(channel, message.thread or (message.id if channel.threaded else None))

@@ -8,7 +8,7 @@ from hearth.ambient.judging import Case
 from hearth.ambient.replay import History, Outcome, Run, simulate
 from hearth.ambient.rules import Stage
 from hearth.ambient.settings import in_words
-from hearth.governance.limits import quantity
+from hearth.amounts import quantity
 from hearth.memory.recall import Remembered
 from hearth.memory.text import one_line
 from hearth.memory.traits import asks

@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 
 from hearth.ambient.control import FOREVER, Situation
 from hearth.ambient.rules import Rules
+from hearth.amounts import quantity
 from hearth.errors import HearthError
-from hearth.governance.limits import quantity
 from hearth.timing.phrases import only_when
 from hearth.timing.wish import SECONDS
 from hearth.timing.zones import zone_called, zone_in_words

@@ -1,6 +1,7 @@
 """What a platform must provide. Splitting, retrying, pacing, catching up and deduplicating are the core's job."""
 
 import asyncio
+import hashlib
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -174,3 +175,8 @@ async def patiently[Result](request: Callable[[], Awaitable[Result]], *, retries
             if failures > retries:
                 raise
             await asyncio.sleep(backoff(failures))
+
+
+def key_for(what: str) -> str:
+    """The `key` of a post, short enough for every platform."""
+    return hashlib.sha256(what.encode()).hexdigest()[:24]

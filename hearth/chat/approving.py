@@ -6,13 +6,11 @@ from datetime import timedelta
 from functools import partial
 
 from hearth.agent.answer import Answer
+from hearth.amounts import quantity
 from hearth.chat.delivery import Withdrawn
 from hearth.chat.turn import Turn
-from hearth.governance import tuples
 from hearth.governance.access import Access
 from hearth.governance.bundle import Governance
-from hearth.governance.fga.evaluator import Fact
-from hearth.governance.limits import quantity
 from hearth.governance.policy import Denied
 from hearth.memory import recall
 from hearth.memory.recall import Remembered
@@ -108,9 +106,8 @@ class Approving:
         if not (asked := await recall.by_id(self._database, duty.scope, [approval.question_id])):
             return Answer(f"The request to run `{approval.tool}` {ENDINGS['withdrawn']}.", "refused", audience="asker")
         await turn.confirm_role()
-        name, requester = f"approval:{approval.code}", tuples.person(asked[0].author_id)
-        about = Fact(duty.scope.channel, "channel", name), Fact(requester, "requester", name)
-        verdict = await turn.require("can_approve", name, *about)
+        name = f"approval:{approval.code}"
+        verdict = await turn.require("can_approve", name, *approvals.facts_about(name, duty.scope, asked[0].author_id))
 
         async def settle(state: str, transaction: Queries) -> bool:
             if decided := await approvals.decide(transaction, approval, state, duty.question.key):

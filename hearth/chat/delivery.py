@@ -6,14 +6,13 @@ lost. Whoever resumes the work looks for these strays, and carries on from them 
 """
 
 import asyncio
-import hashlib
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field, replace
 
 import structlog
 
 from hearth.chat import duties, outbox
-from hearth.chat.adapter import Adapter, NoThread, PlatformError, RateLimited, Refused, patiently
+from hearth.chat.adapter import Adapter, NoThread, PlatformError, RateLimited, Refused, key_for, patiently
 from hearth.chat.dialect import DRAFT_MARK
 from hearth.chat.duties import Duty
 from hearth.chat.entries import entry_of
@@ -56,7 +55,7 @@ class Strays:
 
 
 def post_key(duty: Duty, part: object) -> str:
-    return hashlib.sha256(f"{duty.place.channel.id} {duty.question.id} {part}".encode()).hexdigest()[:24]
+    return key_for(f"{duty.place.channel.id} {duty.question.id} {part}")
 
 
 class Delivery:

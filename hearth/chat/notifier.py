@@ -1,13 +1,12 @@
 """Sends notices, and takes the buttons off approvals that are over. A notice cut off by a crash may come twice."""
 
 import asyncio
-import hashlib
 from typing import Any
 
 import structlog
 from sqlalchemy import text
 
-from hearth.chat.adapter import Adapter, PlatformError, Refused, patiently
+from hearth.chat.adapter import Adapter, PlatformError, Refused, key_for, patiently
 from hearth.chat.markup import escape, render
 from hearth.concurrency import Bell
 from hearth.events import Place, Role
@@ -88,7 +87,7 @@ class Notifier:
     async def _send(self, place: Place, notice: Row) -> str | None:
         """Return the id of a new message, so that it is not taken for an answer whose response was lost."""
         [said, *_] = render([notice.body], self._adapter.dialect, lambda _: None)
-        key = hashlib.sha256(notice.key.encode()).hexdigest()[:24]
+        key = key_for(notice.key)
         if notice.replaces:
             await self._adapter.edit(place, notice.replaces, said)
         elif notice.person is None:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from hearth.agent.answer import Answer
 from hearth.agent.citations import CITATION, UNFINISHED_CITATION
+from hearth.amounts import quantity
 from hearth.chat.adapter import Adapter
 from hearth.chat.dialect import DRAFT_MARK, MARKDOWN, Dialect
 from hearth.chat.markup import escape, render
@@ -51,7 +52,7 @@ class _Citer:
         return f"[{number}]"
 
     def _link(self, source: Remembered) -> str | None:
-        thread, message_id = (source.thread, source.id) if source.kind == "message" else source.origin or (None, None)
+        thread, message_id = source.said_at or (None, None)
         here = self._turn.duty.place.channel
         channel = self._turn.elsewhere.get(source.channel_id, here)
         if here.platform == CONSOLE:  # it has a page for every entry
@@ -131,4 +132,4 @@ def _age_note(cited: list[Remembered]) -> list[str]:
 
 def _span(days: int) -> str:
     unit, length = next((unit, length) for unit, length in SPANS if days >= 2 * length or length == 1)
-    return f"{days // length} {unit}{'s' * (days // length != 1)}" if days else "hours"
+    return quantity(days // length, f"{unit}s") if days else "hours"

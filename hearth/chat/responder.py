@@ -24,7 +24,7 @@ from hearth.governance import notices
 from hearth.governance.access import Access
 from hearth.governance.bundle import Governance
 from hearth.memory import recall, vitality
-from hearth.memory.directory import LOCAL, Directory
+from hearth.memory.directory import Directory
 from hearth.memory.recall import Remembered
 from hearth.resonance import sessions
 from hearth.settings import Settings
@@ -172,7 +172,7 @@ class Responder:
         channel, asked = duty.place.channel, duty.question
         if duty.withdrawn or (duty.is_report and answer.audience == "nobody"):
             return False
-        if answer.audience == "thread" or channel.kind == "direct" or channel.platform == LOCAL:
+        if answer.audience == "thread" or channel.kind == "direct" or duty.is_in_terminal:
             return True
         if answer.audience == "asker" and not asked.is_bot:
             key, here = f"answer {asked.key}", duty.scope.channel_id

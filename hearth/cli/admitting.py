@@ -8,6 +8,7 @@ from hearth.cli.session import as_operator
 from hearth.cli.terminal import say, say_json
 from hearth.errors import HearthError
 from hearth.governance.audit import OPERATOR
+from hearth.governance.sign_ins import LINK_MINUTES
 
 
 def login() -> None:
@@ -18,7 +19,7 @@ def login() -> None:
                 "Set HEARTH_PORT to that port, or use `hearth serve --link`.",
             )
         say(await signing_in.link_for(operator))
-        say("It works once, within 15 minutes, while `hearth serve` is running.", aside=True)
+        say(f"It works once, within {LINK_MINUTES} minutes, while `hearth serve` is running.", aside=True)
 
     as_operator(job)
 

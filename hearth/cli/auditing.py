@@ -10,12 +10,12 @@ import typer
 
 from hearth.actions import auditing
 from hearth.actions.caller import Operator
+from hearth.amounts import quantity
 from hearth.cli.session import as_operator, with_governance
 from hearth.cli.terminal import opened, say, say_json
 from hearth.governance import chain, trail
 from hearth.governance.audit import Key
 from hearth.governance.bundle import Governance
-from hearth.governance.limits import quantity
 from hearth.settings import Settings
 from hearth.timing.moments import moment_in
 from hearth.transfer.exporter import audit_csv_writer

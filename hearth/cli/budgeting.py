@@ -6,6 +6,7 @@ from decimal import Decimal
 from hearth.actions import budgeting
 from hearth.actions.caller import Operator
 from hearth.actions.granting import person_called
+from hearth.amounts import quantity
 from hearth.cli.naming import channel_called
 from hearth.cli.session import as_operator, with_governance
 from hearth.cli.terminal import say, say_json
@@ -13,7 +14,7 @@ from hearth.errors import HearthError
 from hearth.governance import limits, tuples
 from hearth.governance.audit import OPERATOR
 from hearth.governance.bundle import Governance
-from hearth.governance.limits import Period, Price, Standing, Unit, quantity
+from hearth.governance.limits import Period, Price, Standing, Unit
 from hearth.settings import Settings
 
 Amounts = dict[tuple[Period, Unit], str | None]

@@ -3,12 +3,12 @@
 from hearth.actions import channels, remembering
 from hearth.actions.caller import Operator
 from hearth.actions.remembering import Change
+from hearth.amounts import quantity
 from hearth.cli.naming import room_called
 from hearth.cli.searching import entry_as_json, entry_as_text
 from hearth.cli.session import as_operator
 from hearth.cli.terminal import confirm, say, say_json
 from hearth.errors import HearthError
-from hearth.governance.limits import quantity
 from hearth.memory import erasure, memories, recall
 from hearth.memory.directory import Directory, local_channel
 from hearth.vocabulary import Category, Relation

@@ -24,10 +24,10 @@ from hearth.governance.constitution import load_constitution
 from hearth.memory import indexer
 from hearth.memory.embedder import Embedder, embedder_for
 from hearth.memory.erasure import keep_applying_retention
+from hearth.memory.indexer import wait_until_embedded
 from hearth.memory.search import Search
 from hearth.settings import Settings, load_env_file, read
 from hearth.storage import presence
-from hearth.transfer.importer import wait_until_embedded
 from hearth_admin.api.handlers import perform
 from hearth_admin.api.operations import Operation
 from hearth_admin.throttle import Throttle

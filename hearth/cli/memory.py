@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from hearth.cli.options import AsJson, InChannel, MaybeChannel, Moment, Yes
-from hearth.vocabulary import Category, Relation
+from hearth.vocabulary import LONGEST_RETENTION, Category, Relation
 
 commands = typer.Typer(help="Search, see and change what hearth remembers.", no_args_is_help=True)
 
@@ -122,7 +122,7 @@ def shelve(
 @commands.command()
 def retention(
     channel: InChannel,
-    days: Annotated[int, typer.Option(min=0, max=100_000, help="0 keeps everything.")],
+    days: Annotated[int, typer.Option(min=0, max=LONGEST_RETENTION, help="0 keeps everything.")],
     yes: Yes = False,
 ) -> None:
     """Erase a channel's messages and documents once they are this old. Saved memories stay."""

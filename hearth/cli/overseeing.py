@@ -4,10 +4,10 @@ from typing import cast
 
 from hearth.actions import overseeing
 from hearth.actions.caller import Operator
+from hearth.amounts import quantity
 from hearth.cli.naming import rooms_called
 from hearth.cli.session import as_operator
 from hearth.cli.terminal import say, say_json
-from hearth.governance.limits import quantity
 from hearth.tasks import records, routines, steps
 from hearth.tasks.jobs import Job, words_of
 from hearth.tasks.records import Task

@@ -16,6 +16,7 @@ from hearth.ambient import replay as replays
 from hearth.ambient.judging import USUAL_OUTPUT, Case, Judgement
 from hearth.ambient.replay import History, Outcome
 from hearth.ambient.rules import Rules
+from hearth.amounts import quantity
 from hearth.cli.session import with_governance
 from hearth.cli.terminal import Problems, ProgressLine, say, say_json
 from hearth.errors import HearthError
@@ -23,16 +24,16 @@ from hearth.governance import limits
 from hearth.governance.audit import OPERATOR
 from hearth.governance.bundle import Governance
 from hearth.governance.constitution import load_constitution
-from hearth.governance.limits import quantity
 from hearth.governance.policy import NOWHERE
 from hearth.memory import guidance
 from hearth.memory.directory import Directory
 from hearth.memory.embedder import LOCAL_PREFIX, Embedder, embedder_for
+from hearth.memory.indexer import wait_until_embedded
 from hearth.memory.search import Search
 from hearth.settings import Settings
 from hearth.storage.database import Database, open_database
 from hearth.timing.moments import moment_in
-from hearth.transfer.importer import Importer, wait_until_embedded
+from hearth.transfer.importer import Importer
 from hearth.transfer.reading import messages_in
 
 AT_ONCE = 4  # model calls

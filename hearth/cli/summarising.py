@@ -4,10 +4,10 @@ import math
 
 from hearth import logs
 from hearth.agent.prompt import BYTES_PER_TOKEN, LINE_OVERHEAD
+from hearth.amounts import quantity
 from hearth.cli import loop
 from hearth.cli.terminal import ProgressLine, agrees, say
 from hearth.errors import HearthError
-from hearth.governance.limits import quantity
 from hearth.memory import recall, summary
 from hearth.memory.directory import Directory
 from hearth.memory.erasure import apply_retention

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import typer
 
+from hearth.amounts import quantity
 from hearth.cli.session import with_governance
 from hearth.cli.terminal import say, say_json
 from hearth.documents.converter import Converter
@@ -13,7 +14,6 @@ from hearth.errors import HearthError
 from hearth.governance import grants, tuples
 from hearth.governance.audit import OPERATOR
 from hearth.governance.bundle import Governance
-from hearth.governance.limits import quantity
 from hearth.settings import Settings
 from hearth.tools import catalog, servers
 from hearth.tools.catalog import Tool

@@ -16,9 +16,9 @@ from hearth.documents.converter import Converter
 from hearth.documents.kinds import Unreadable, check_size
 from hearth.errors import HearthError
 from hearth.memory.embedder import embedder_for
+from hearth.memory.indexer import wait_until_embedded
 from hearth.settings import Settings, read
 from hearth.transfer import exporter
-from hearth.transfer.importer import wait_until_embedded
 
 
 def import_(path: Path, channel: str | None, wait: bool, as_json: bool) -> None:

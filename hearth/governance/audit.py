@@ -12,13 +12,14 @@ from pathlib import Path
 from sqlalchemy import text
 
 from hearth.errors import HearthError
-from hearth.events import Channel, Place, Workspace
+from hearth.events import Channel, Person, Place, Workspace
 from hearth.governance.fga.evaluator import Verdict
 from hearth.settings import Settings, read_text
 from hearth.storage.database import Queries
 from hearth.storage.private_files import write_whole
 
 OPERATOR, HEARTH = "hearth:operator", "hearth"  # the actors that policy is not asked about
+THE_OPERATOR = Person(OPERATOR, "the operator")
 SHORTEST_KEY = 32
 SIGNED = "at, action, platform, workspace, channel, thread, actor, message, verdict, detail"
 

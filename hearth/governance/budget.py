@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, suppress
 import structlog
 from sqlalchemy import text
 
+from hearth.amounts import quantity
 from hearth.events import Channel
 from hearth.governance import limits, notices, tuples
 from hearth.governance.audit import HEARTH, Audit
@@ -120,7 +121,7 @@ class Budgets:
             if not is_meant_to_stop and (limit.share >= WARN_AT or limit.key in stopping):
                 [name] = await limits.names(self._database, [limit.account])
                 warning = (
-                    f"A budget is nearly spent: {name} has used {limits.quantity(limit.spent, limit.unit)} of {limit}. "
+                    f"A budget is nearly spent: {name} has used {quantity(limit.spent, limit.unit)} of {limit}. "
                     f"It resets {limit.resets}, and `hearth budget set` changes it."
                 )
                 if await notices.add(self._database, f"warning {limit.key}", charged[limit.account], warning):

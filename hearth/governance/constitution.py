@@ -8,11 +8,10 @@ from itertools import product
 from typing import Annotated, Literal, Self
 
 import regex
-import yaml
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, field_validator, model_validator
 
 from hearth.errors import HearthError
-from hearth.settings import Settings, read_text
+from hearth.settings import Settings, parse_yaml, read_text
 
 PATIENCE = 0.25  # seconds; a pattern that takes longer counts as tripped
 LONGEST_FILE, MOST_TRIGGERS = 500_000, 10_000  # characters; phrases and patterns in all
@@ -92,13 +91,7 @@ def load_constitution(settings: Settings) -> Constitution:
     source = read_text(path) if path else files("hearth_config").joinpath("constitution.yaml").read_text()
     if len(source) > LONGEST_FILE:
         raise HearthError(f"{path} has more than {LONGEST_FILE:,} characters.", fix)
-    try:
-        document = yaml.safe_load(source)
-    except RecursionError:
-        raise HearthError(f"{path} is nested too deeply.", fix) from None
-    except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:  # the others for such as 2027-13-01
-        mark = getattr(error, "problem_mark", None)
-        raise HearthError(f"{path} is not valid YAML{f' at line {mark.line + 1}' if mark else ''}.", fix) from None
+    document = parse_yaml(source, path, fix)
     try:
         return Constitution.model_validate(document)
     except ValidationError as error:

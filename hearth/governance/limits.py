@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import text
 
+from hearth.amounts import quantity
 from hearth.errors import HearthError
 from hearth.governance import grants
 from hearth.storage.database import Queries
@@ -90,12 +91,6 @@ class Standing:
 
     def __str__(self) -> str:
         return f"{quantity(self.amount, self.unit)} a {self.period}"
-
-
-def quantity(amount: Decimal | float, unit: str, *, singular: str = "") -> str:
-    if unit == "usd":
-        return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.6f}".rstrip("0").ljust(5, "0")
-    return f"{amount:,.0f} {(singular or unit.removesuffix('s')) if amount == 1 else unit}"
 
 
 def amount_in(written: str, unit: str) -> Decimal | None:

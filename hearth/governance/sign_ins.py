@@ -10,7 +10,7 @@ from sqlalchemy import text
 from hearth.settings import Settings
 from hearth.storage.database import Queries
 
-LINK_LASTS = timedelta(minutes=15)
+LINK_MINUTES = 15
 
 COLUMNS = "id, is_link, person, workspace_id, began_at, expires_at"
 ADD = text(f"""
@@ -60,7 +60,7 @@ async def begin(
 
 
 async def link_for(queries: Queries, settings: Settings, person_id: str, workspace_id: int | None) -> str:
-    secret, _ = await begin(queries, person_id, workspace_id, LINK_LASTS, is_link=True)
+    secret, _ = await begin(queries, person_id, workspace_id, timedelta(minutes=LINK_MINUTES), is_link=True)
     return f"{settings.console_url}/login?code={secret}"
 
 

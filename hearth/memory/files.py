@@ -97,7 +97,7 @@ async def passages(queries: Queries, scope: Scope, holder: Remembered, file: Fil
 
 def passage_entries(holder: Remembered, file: File, texts: Sequence[str]) -> list[Entry]:
     """A file's passages are a thread of their own, so that search sees each beside its neighbours."""
-    strand, origin = _strand(holder, file), (holder.thread, holder.id) if holder.kind == "message" else None
+    strand, origin = _strand(holder, file), holder.said_at
     first = Entry(
         "", holder.speaker, "", holder.sent_at, "passage", strand, title=file.name, sources=(holder.key,), origin=origin
     )

@@ -4,19 +4,20 @@ import asyncio
 import json
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
 import structlog
 from sqlalchemy import text
 
-from hearth.concurrency import Courtesy, backoff
+from hearth.concurrency import Courtesy, backoff, until_first_ends
 from hearth.errors import HearthError
 from hearth.governance import policy
 from hearth.governance.meter import BudgetSpent
 from hearth.memory.embedder import Embedder
 from hearth.storage.database import Database, DatabaseDown, Queries
-from hearth.storage.presence import OWNER_IS_GONE
+from hearth.storage.presence import OWNER_IS_GONE, while_present
 
 log = structlog.get_logger()
 
@@ -137,3 +138,22 @@ async def tidy(database: Database, after: int) -> None:
     """After so many entries were written. Autovacuum would get to it, but a command may end before it does."""
     if after >= TIDY_AFTER:
         await database.run(TIDY)
+
+
+async def wait_until_embedded(
+    database: Database, embedder: Embedder, report: Callable[[Progress], None] = lambda _: None
+) -> None:
+    """Do the embedding, unless a running server is doing it."""
+
+    async def watch(mine: int) -> None:
+        await asyncio.sleep(0.3)  # for the indexer to take charge, if nobody has
+        while (state := await progress(database)).waiting or (state.owner == mine and state.model != embedder.name):
+            report(state)
+            await asyncio.sleep(0.3)
+        await tidy(database, after=state.embedded)
+
+    await embedder.load()
+    await while_present(
+        database,
+        lambda owner: until_first_ends(keep_embedding(database, embedder, owner, give_up=True), watch(owner)),
+    )

@@ -106,8 +106,7 @@ async def was_made(queries: Queries, scope: Scope, memory_id: str, source: Remem
 
 def derived(entry: Entry, sources: Iterable[Remembered], shown_by: Remembered) -> Entry:
     """It goes with its sources, and a citation of it links to where `shown_by` was said."""
-    link = (shown_by.thread, shown_by.id) if shown_by.kind == "message" else shown_by.origin
-    return replace(entry, sources=tuple(one.key for one in sources), origin=(link[0], str(link[1])) if link else None)
+    return replace(entry, sources=tuple(one.key for one in sources), origin=shown_by.said_at)
 
 
 def tags_in(statement: str) -> tuple[str, ...]:

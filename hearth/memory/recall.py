@@ -101,6 +101,13 @@ class Remembered:
     files: tuple[File, ...] = ()
 
     @property
+    def said_at(self) -> tuple[str | None, str] | None:
+        """The thread and id of the message that a citation of it links to."""
+        if self.kind == "message":
+            return self.thread, self.id
+        return (self.origin[0], str(self.origin[1])) if self.origin else None
+
+    @property
     def speaker(self) -> Person:
         return Person(self.author_id, self.author if self.author != self.author_id else None, self.is_bot)
 

@@ -7,6 +7,8 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import text
 
+from hearth.governance import tuples
+from hearth.governance.fga.evaluator import Fact
 from hearth.governance.policy import Scope
 from hearth.memory.directory import CHANNEL_COLUMNS
 from hearth.storage.database import Queries
@@ -120,3 +122,8 @@ async def clear(queries: Queries, approval: Approval) -> None:
 
 def _packed(steps: list[Step]) -> str:
     return json.dumps([asdict(step) for step in steps])
+
+
+def facts_about(name: str, scope: Scope, requester: str) -> tuple[Fact, Fact]:
+    """What policy must be told, to say who may decide."""
+    return Fact(scope.channel, "channel", name), Fact(tuples.person(requester), "requester", name)

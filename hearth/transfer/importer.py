@@ -1,22 +1,19 @@
 """`hearth import`: works out what it has been given, and streams it into memory. It calls no model."""
 
-import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from hearth.amounts import quantity
 from hearth.archive import READ_ERRORS, Archive, open_archive
-from hearth.concurrency import until_first_ends
 from hearth.documents.converter import Converter
 from hearth.documents.kinds import Unreadable
-from hearth.events import Channel, Person
+from hearth.events import Channel
 from hearth.governance import audit
-from hearth.governance.limits import quantity
+from hearth.governance.audit import THE_OPERATOR
 from hearth.memory import erasure, indexer
 from hearth.memory.directory import DEFAULT_CHANNEL, Directory, local_channel, only_one
-from hearth.memory.embedder import Embedder
 from hearth.settings import Settings
-from hearth.storage import presence
 from hearth.storage.database import Database
 from hearth.transfer import documents
 from hearth.transfer.documents import Document
@@ -25,7 +22,6 @@ from hearth.transfer.reading import contents_of
 from hearth.transfer.records import Record
 from hearth.transfer.writer import RecordWriter
 
-OPERATOR = Person(audit.OPERATOR, "the operator")
 MOST_PROJECTS_SHOWN = 20
 
 
@@ -124,7 +120,7 @@ class Importer:
         documents.check(name, archive.size(name))
         content, scope = archive.read(name), await self._directory.scope(await self._channel(channel_name))
         # By its whole path, so that another folder's README.md is another document.
-        document = Document(documents.id_for(self._source_of(archive.where(name))), name, content, OPERATOR)
+        document = Document(documents.id_for(self._source_of(archive.where(name))), name, content, THE_OPERATOR)
         outcome = await documents.save(self._database, self._directory, self._converter, scope, document)
         self._tally.documents_forgotten += outcome == "forgotten"
         self._tally.documents_stored += outcome == "stored"
@@ -136,24 +132,3 @@ class Importer:
     async def _channel(self, name: str | None) -> Channel:
         found = await self._directory.for_operator(name) if name else []
         return only_one(name, found)[0] if name and found else local_channel(name or DEFAULT_CHANNEL)
-
-
-async def wait_until_embedded(
-    database: Database, embedder: Embedder, progress: Callable[[indexer.Progress], None] = lambda _: None
-) -> None:
-    """Do the embedding, unless a running server is doing it."""
-
-    async def watch(mine: int) -> None:
-        await asyncio.sleep(0.3)  # for the indexer to take charge, if nobody has
-        while (state := await indexer.progress(database)).waiting or (
-            state.owner == mine and state.model != embedder.name
-        ):
-            progress(state)
-            await asyncio.sleep(0.3)
-        await indexer.tidy(database, after=state.embedded)
-
-    await embedder.load()
-    await presence.while_present(
-        database,
-        lambda owner: until_first_ends(indexer.keep_embedding(database, embedder, owner, give_up=True), watch(owner)),
-    )

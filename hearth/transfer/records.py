@@ -16,7 +16,7 @@ from hearth.memory import axes
 from hearth.memory.directory import LOCAL, local_channel
 from hearth.memory.store import Entry
 from hearth.memory.text import LONGEST_TEXT, redacted
-from hearth.vocabulary import Category, Relation
+from hearth.vocabulary import LONGEST_RETENTION, Category, Relation
 
 LONGEST_ID, LONGEST_TIME = 200, 100  # characters
 EXACT_BELOW = 2**53  # a larger float may have lost digits
@@ -99,7 +99,7 @@ def record_of(given: object) -> Record:
         tuple(_id({"sources": source}, "sources") for source in _list(line, "sources")),
         tuple((Relation(link["relation"]), _id(link, "to")) for link in _list(line, "links")),
         deleted,
-        min(int(line["retention_days"]), 100_000) if line.get("retention_days", 0) > 0 else None,
+        min(int(line["retention_days"]), LONGEST_RETENTION) if line.get("retention_days", 0) > 0 else None,
         moment_of(line, "sources_edited") if line.get("sources_edited") else None,
     )
 

@@ -14,8 +14,8 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 
 from hearth.actions.caller import Known
+from hearth.amounts import quantity
 from hearth.events import Channel
-from hearth.governance.limits import quantity
 from hearth.memory.directory import CONSOLE, PROJECT
 from hearth.memory.text import one_line
 from hearth_admin.chat import entry_url

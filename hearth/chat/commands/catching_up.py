@@ -9,7 +9,6 @@ from hearth.agent.answer import Answer
 from hearth.chat.turn import Turn
 from hearth.memory import recall
 from hearth.memory.dates import COUNT, count_of, periods_in
-from hearth.memory.directory import LOCAL
 from hearth.storage.database import Database
 
 if TYPE_CHECKING:
@@ -44,13 +43,13 @@ async def catch_up(database: Database, writer: Writer | None, turn: Turn, when: 
         hint = "I could not tell when that is. Try `since Monday`, `since 3 March` or `for the last 2 hours`."
         return None if when.lower().startswith("on") else Answer(hint, "refused")
     # In the terminal everything is in a thread, and nobody means it.
-    in_thread = names_thread or (not when and duty.place.channel.platform != LOCAL)
+    in_thread = names_thread or (not when and not duty.is_in_terminal)
     thread = asked.thread if in_thread else None
     since = BEGINNING if thread else since or asked.sent_at - timedelta(days=1)
     span = "in this thread" if thread else f"since {since:%a %Y-%m-%d %H:%M} UTC"
 
     # A channel that may read another is not away from that one.
-    is_personal = duty.place.channel.kind == "direct" or duty.place.channel.platform == LOCAL
+    is_personal = duty.place.channel.kind == "direct" or duty.is_in_terminal
     scope = await turn.widest_scope() if is_personal else duty.scope
     messages = await recall.talk(database, scope, since, thread, MOST_MESSAGES + 1)
     if not messages:

@@ -2,13 +2,13 @@
 
 from hearth.agent.answer import Answer
 from hearth.agent.citations import Sources
+from hearth.amounts import quantity
 from hearth.chat.markup import escape
 from hearth.chat.turn import Turn
 from hearth.governance import limits, policy, trail
 from hearth.governance.bundle import Governance
 from hearth.governance.meter import WHOSE
 from hearth.memory import recall
-from hearth.memory.directory import LOCAL
 from hearth.memory.recall import Remembered
 from hearth.storage.database import Database
 
@@ -33,8 +33,8 @@ async def why(database: Database, turn: Turn) -> Answer:
     lines, sources = ["Here is what went into my last answer here:"], Sources()
     row |= row.get("spent", {})  # of all a task's steps
     if row["model"]:
-        cost = "no known price" if row["cost"] is None else limits.quantity(row["cost"], "usd")
-        spent = [limits.quantity(row["calls"], "calls"), limits.quantity(row["tokens"], "tokens"), cost]
+        cost = "no known price" if row["cost"] is None else quantity(row["cost"], "usd")
+        spent = [quantity(row["calls"], "calls"), quantity(row["tokens"], "tokens"), cost]
         spent += [MARKS[mark] for mark in row.get("charged_as", [])]
         lines.append(f"- **Model:** {escape(row['model'])}, {', '.join(spent)}")
     else:
@@ -45,7 +45,7 @@ async def why(database: Database, turn: Turn) -> Answer:
     shown = await _still_readable(database, turn, row["shown"])
     cited = [sources.add(shown[one]) for one in row["cited"] if one in shown][:MOST_QUOTED]
     others = [one for name, one in shown.items() if name not in row["cited"] and one.kind == "message"]
-    others *= turn.duty.place.channel.platform != LOCAL  # the terminal has no links, and would quote them all
+    others *= not turn.duty.is_in_terminal  # the terminal has no links, and would quote them all
     links = "".join(f" [m{sources.add(one)}]" for one in others[-MOST_LINKED:])
     hidden = len(row["shown"]) - len(shown)
     lines.append(
@@ -71,7 +71,7 @@ async def budget(governance: Governance, turn: Turn, daily_tokens: int) -> Answe
     accounts = turn.meter.accounts[0 if await turn.access.may("colleague") else 1 :]
     lines = [
         f"- {WHOSE[limit.account.partition(':')[0]].capitalize()} limit is {limit}. "
-        f"Used: {limits.quantity(limit.spent, limit.unit)}. It resets {limit.resets}."
+        f"Used: {quantity(limit.spent, limit.unit)}. It resets {limit.resets}."
         for limit in await limits.standing(governance.database, accounts, daily_tokens)
     ]
     return Answer("\n".join(lines) or "No limit is set on you or this channel.", "budget")

@@ -3,6 +3,7 @@
 from hearth.agent.answer import Answer
 from hearth.chat.turn import Turn
 from hearth.governance import notices, sign_ins
+from hearth.governance.sign_ins import LINK_MINUTES
 from hearth.memory.directory import CONSOLE, LOCAL
 from hearth.settings import Settings
 from hearth.storage.database import Queries
@@ -19,7 +20,9 @@ async def invite(settings: Settings, turn: Turn) -> Answer:
 
     async def send(transaction: Queries) -> None:
         link = await sign_ins.link_for(transaction, settings, asked.author_id, duty.scope.workspace_id)
-        told = f"This opens the console as you. It works once, within 15 minutes, so do not pass it on: {link}"
+        told = (
+            f"This opens the console as you. It works once, within {LINK_MINUTES} minutes, so do not pass it on: {link}"
+        )
         whom = {"thread": asked.thread, "person": asked.author_id}
         await notices.add(transaction, f"link {asked.key}", duty.scope.channel_id, told, **whom, is_secret=True)
 

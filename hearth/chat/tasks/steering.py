@@ -5,13 +5,13 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from hearth.agent.answer import Answer
 from hearth.agent.citations import Sources
+from hearth.amounts import quantity
 from hearth.chat.conduct import Conduct
 from hearth.chat.delivery import Withdrawn
 from hearth.chat.markup import escape
 from hearth.chat.tasks import starting
 from hearth.chat.tasks.checklist import checklist
 from hearth.chat.turn import Turn
-from hearth.governance.limits import quantity
 from hearth.storage.database import Database, Queries
 from hearth.tasks import records, steps
 from hearth.tasks.jobs import words_of
