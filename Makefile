@@ -3,6 +3,8 @@ PYTHON ?= python$(PYTHON_VERSION)
 BIN := .venv/bin
 # Tests mostly wait on timers and sockets, so more workers than cores pays off.
 PYTEST := $(BIN)/pytest -q -n 6 --dist worksteal
+# pip does not compile an editable install, and with PYTHONDONTWRITEBYTECODE set, every start would.
+COMPILE := @$(BIN)/python -m compileall -q hearth adapters admin workers
 
 .PHONY: run test test-slow test-all lint constraints
 
@@ -36,10 +38,12 @@ $(BIN)/pip:
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing hearth into .venv. The first time takes a minute or two."
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	$(COMPILE)
 	@touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt tests/oracle.txt | $(BIN)/pip
 	@echo "Installing hearth and its test tools into .venv. The first time takes a minute or two."
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,lark,letta,matrix,teams,traces,voice]'
 	$(BIN)/pip install --quiet --require-hashes --requirement tests/oracle.txt
+	$(COMPILE)
 	@touch $@ .venv/installed
