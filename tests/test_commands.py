@@ -58,7 +58,7 @@ ORDERS = """yes | confirm 1 2 | approved | deny 1a2b3c4d | share with #ops | sto
 
 @pytest.mark.parametrize("order", [one.strip() for one in ORDERS.split("|")])
 def test_to_ask_about_an_order_is_not_to_give_it(order):
-    assert parse(f"@hearth {order}") == parse(f"@hearth _{order}_!") == parse(f"{order} @hearth.") is not None
+    assert parse(f"@hearth {order}") == parse(f"@hearth *{order}*!") == parse(f"{order} @hearth.") is not None
     assert [parse(form.format(order)) for form in ("@hearth {}?", "@hearth {}?!", "{} @hearth?")] == [None] * 3
 
 

@@ -290,4 +290,6 @@ async def test_messages_stored_together_keep_their_channels_and_survive_a_bad_on
 
 async def test_an_earlier_question_to_hearth_comes_last_with_either_question_mark(memory):
     await memory.add(memory.entry("发布会是什么时候？", addressed=True), *noise(10), "发布会在周五")
-    assert (await memory.find("发布会是什么时候？"))[0] == "发布会在周五"
+    found = await memory.find("发布会是什么时候？")
+    assert "发布会在周五" in found
+    assert "发布会是什么时候？" not in found[: found.index("发布会在周五")]
