@@ -181,3 +181,12 @@ async def test_a_server_that_is_stopped_clears_the_sign_on_its_last_answer(platf
     finish.set()
     assert await server.wait() == 0
     assert (platform.answers(question), platform.reactions) == (["PONG"], set())
+
+
+async def test_a_rush_of_questions_gets_no_more_signs_than_slack_allows(world, platform, model, channel):
+    platform.speed, model.reply = 10**6, [finish := asyncio.Event(), "PONG"]
+    questions = [await platform.say(channel, "@hearth ping", user=["alice", "bob"][n % 2]) for n in range(56)]
+    await until(lambda: len(model.requests) == 56 and len(platform.signs) >= 50, 60)
+    finish.set()
+    assert [await world.answered(question) for question in questions] == [["PONG"]] * 56
+    assert len(platform.signs) == 50

@@ -18,6 +18,7 @@ from hearth.errors import HearthError
 from hearth.storage.database import Database
 
 QUICK = 0.4  # seconds; an answer that takes less gets no sign
+SIGNS_PER_MINUTE = 50  # as many reactions as Slack allows; more where more edits are allowed
 UPDATE_EVERY = 1.2
 UPDATE_PATIENCE = 0.5  # for a request under way when the answer is ready
 
@@ -28,6 +29,7 @@ class Pacing:
     def __init__(self, edits_per_minute: int) -> None:
         self._edits_per_minute = edits_per_minute
         self._edits: deque[float] = deque()
+        self._signs: deque[float] = deque()
         self._paused_until: dict[str, float] = {}
         self.update_every = min(UPDATE_EVERY, 720 / max(edits_per_minute, 1))  # room for a dozen drafts at once
         self.open_drafts = 0  # each will need one last edit
@@ -39,12 +41,22 @@ class Pacing:
         return time.monotonic() < self._paused_until.get(kind, 0)
 
     def can_spare_an_edit(self) -> bool:
-        while self._edits and self._edits[0] < time.monotonic() - 60:
-            self._edits.popleft()
-        return not self.is_paused("draft") and len(self._edits) + self.open_drafts < self._edits_per_minute
+        return not self.is_paused("draft") and _lately(self._edits) + self.open_drafts < self._edits_per_minute
+
+    def take_a_sign(self) -> bool:
+        if has_room := _lately(self._signs) < max(SIGNS_PER_MINUTE, self._edits_per_minute):
+            self._signs.append(time.monotonic())
+        return has_room
 
     def count_edit(self) -> None:
         self._edits.append(time.monotonic())
+
+
+def _lately(times: deque[float]) -> int:
+    """How many are of the last minute. The others are dropped."""
+    while times and times[0] < time.monotonic() - 60:
+        times.popleft()
+    return len(times)
 
 
 class WorkingSign:
@@ -60,6 +72,8 @@ class WorkingSign:
 
     async def _show(self) -> None:
         if self._pacing.is_paused("sign") or self._duty.is_report or self._duty.question.id.startswith(duties.PRESS):
+            return
+        if not (self._may_be_up or self._pacing.take_a_sign()):
             return
         try:
             fades_after = await self._adapter.show_working(self._duty.place, self._duty.question.id)
