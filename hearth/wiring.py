@@ -169,7 +169,9 @@ class Pipeline:
         self._history = history = History(
             directory, adapter, Reader(governance, directory, adapter, settings, wake), roster
         )
-        self._intake = Intake(governance, directory, adapter, history, roster, wake, stirred, settings.stale_after)
+        self._intake = Intake(
+            governance, directory, adapter, history, roster, wake, stirred, parts.embedder, settings.stale_after
+        )
         self._attachments = Attachments(governance, directory, adapter, parts.converter, parts.writer, settings)
         self._notifier = Notifier(governance, directory, adapter)
         approving = Approving(governance, parts.toolbox, has_buttons=adapter.has_buttons)

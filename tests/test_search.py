@@ -293,3 +293,12 @@ async def test_an_earlier_question_to_hearth_comes_last_with_either_question_mar
     found = await memory.find("发布会是什么时候？")
     assert "发布会在周五" in found
     assert "发布会是什么时候？" not in found[: found.index("发布会在周五")]
+
+
+async def test_an_expected_query_gets_its_own_vector_and_no_other_does(memory):
+    await (embedder := memory.embedder).load()
+    scope, texts = await memory.scope(), ["a sick dog", "the launch"]
+    dog, launch = await embedder.entries(texts, scope)
+    for text, vector in (("a sick dog", dog), ("the launch", launch)):
+        embedder.expect("a sick dog")
+        assert (await embedder.query(text, scope)).values == pytest.approx(vector, abs=1e-5)

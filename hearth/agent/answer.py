@@ -72,8 +72,12 @@ class Answerer(Protocol):
         """
 
 
+def as_query(text: str) -> str:
+    return text.replace(SELF_MENTION, " ").strip()
+
+
 async def evidence_for(question: Question, search: Search) -> list[Hit]:
-    query = question.message.text.replace(SELF_MENTION, " ").strip()
+    query = as_query(question.message.text)
     if len(query.split()) <= FOLLOW_UP_WORDS:
         earlier = [message.text[:300] for message in question.around.thread if not message.own]
         query = " ".join([query, *earlier[-1:]]).replace(SELF_MENTION, " ")

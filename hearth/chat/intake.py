@@ -9,6 +9,7 @@ from datetime import timedelta
 import structlog
 from sqlalchemy import text
 
+from hearth.agent.answer import as_query
 from hearth.chat import duties
 from hearth.chat.adapter import Adapter, PlatformError
 from hearth.chat.ambient import muting
@@ -40,6 +41,7 @@ from hearth.events import (
 from hearth.governance.bundle import Governance
 from hearth.memory import files, recall, store
 from hearth.memory.directory import Directory
+from hearth.memory.embedder import Embedder
 from hearth.memory.together import Together
 from hearth.storage.database import Database
 from hearth.tools import approvals
@@ -79,6 +81,7 @@ class Intake:
         roster: Roster,
         wake: Callable[[Place], None],
         stirred: Callable[[Channel], None],
+        embedder: Embedder,
         stale_after: timedelta,
     ) -> None:
         self._governance = governance
@@ -89,6 +92,7 @@ class Intake:
         self._history = history
         self._wake = wake
         self._stirred = stirred
+        self._embedder = embedder
         self._stale_after = stale_after
         self._together = Together(governance.database)
         self._one_copy = KeyedLimit()
@@ -137,6 +141,7 @@ class Intake:
         key = mention.channel, mention.id, mention.edited_at
         async with self._one_copy(key):
             if key not in self._mentions_stored:
+                self._embedder.expect(as_query(mention.text))  # on another core, while it is stored and claimed
                 await self._save(mention)
                 self._mentions_stored.append(key)
 

@@ -5,7 +5,7 @@ import importlib
 import json
 import sys
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -44,6 +44,9 @@ class Embedder(Protocol):
     async def load(self) -> None:
         """Fetch and load what it needs. Raises HearthError."""
 
+    def expect(self, text: str) -> None:
+        """It is likely to be the next query. Policy has not been asked yet, so it may cost and send nothing."""
+
     async def query(self, text: str, scope: Scope) -> QueryVector | None:
         """None if it is not loaded, or cannot answer promptly."""
 
@@ -68,16 +71,26 @@ class LocalEmbedder:
         # A thread each, so that a question never queues behind a backlog of entries.
         self._for_queries = ThreadPoolExecutor(1, "embed-query")
         self._for_entries = ThreadPoolExecutor(1, "embed-entries")
+        self._latest: tuple[str, Future[list[Vector]]] | None = None
 
     async def load(self) -> None:
         if self._model is None:
             self._model = await asyncio.to_thread(lambda: _load(self._folder, self._model_file() or self._download()))
 
+    def expect(self, text: str) -> None:
+        if self._model and (self._latest is None or self._latest[1].done()):  # a guess must hold up no query
+            self._begin(text)
+
     async def query(self, text: str, scope: Scope) -> QueryVector | None:
         if self._model is None:
             return None
-        [vector] = await asyncio.get_running_loop().run_in_executor(self._for_queries, self._embed, [text])
+        [vector] = await asyncio.shield(asyncio.wrap_future(self._begin(text)))  # another may wait for the same
         return QueryVector(self.name, vector)
+
+    def _begin(self, text: str) -> Future[list[Vector]]:
+        if self._latest is None or self._latest[0] != text:
+            self._latest = text, self._for_queries.submit(self._embed, [text])
+        return self._latest[1]
 
     async def entries(self, texts: Sequence[str], scope: Scope) -> list[Vector]:
         return await asyncio.get_running_loop().run_in_executor(self._for_entries, self._embed, texts)
@@ -139,6 +152,9 @@ class RemoteEmbedder:
         setup = await asyncio.to_thread(importlib.import_module, "hearth.litellm_setup")
         listed = setup.listed_price(self.name, {"output_cost_per_token": 0})
         self._litellm, self.tariff = setup.litellm, Tariff(self.name, listed and Price(*listed))
+
+    def expect(self, text: str) -> None:
+        pass
 
     async def query(self, text: str, scope: Scope) -> QueryVector | None:
         try:
