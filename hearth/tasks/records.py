@@ -30,10 +30,12 @@ BY_ID = text(f"{TASKS} WHERE t.id = :id AND t.channel_id = coalesce(:channel, t.
 IN_THREAD = text(f"""
     {TASKS} WHERE t.channel_id = :channel AND t.thread = :thread ORDER BY {OPEN} DESC, t.id DESC LIMIT 20
 """)
+# A range of one channel: given `=`, Postgres walks every channel's tasks by id if most of them are in a few.
+_IN_CHANNEL = "SELECT id FROM tasks WHERE channel_id BETWEEN :channel AND :channel"
 LATEST = text(f"""
     {TASKS} WHERE t.id = ANY(ARRAY(
-        (SELECT id FROM tasks WHERE channel_id = :channel AND {OPEN} ORDER BY id DESC LIMIT :open) UNION ALL
-        (SELECT id FROM tasks WHERE channel_id = :channel AND NOT {OPEN} ORDER BY id DESC LIMIT :over)
+        ({_IN_CHANNEL} AND {OPEN} ORDER BY channel_id DESC, id DESC LIMIT :open) UNION ALL
+        ({_IN_CHANNEL} AND NOT {OPEN} ORDER BY channel_id DESC, id DESC LIMIT :over)
     )) ORDER BY t.id
 """)
 OF_REQUEST = text(f"{TASKS} WHERE t.request_id = :request AND {OPEN}")
