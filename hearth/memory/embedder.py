@@ -71,26 +71,26 @@ class LocalEmbedder:
         # A thread each, so that a question never queues behind a backlog of entries.
         self._for_queries = ThreadPoolExecutor(1, "embed-query")
         self._for_entries = ThreadPoolExecutor(1, "embed-entries")
-        self._latest: tuple[str, Future[list[Vector]]] | None = None
+        self._latest: Future[list[Vector]] | None = None
+        self._expected: dict[str, Future[list[Vector]]] = {}
 
     async def load(self) -> None:
         if self._model is None:
             self._model = await asyncio.to_thread(lambda: _load(self._folder, self._model_file() or self._download()))
 
     def expect(self, text: str) -> None:
-        if self._model and (self._latest is None or self._latest[1].done()):  # a guess must hold up no query
-            self._begin(text)
+        if self._model and (self._latest is None or self._latest.done()):  # a guess must hold up no query
+            self._expected = {text: self._begin(text)}
 
     async def query(self, text: str, scope: Scope) -> QueryVector | None:
         if self._model is None:
             return None
-        [vector] = await asyncio.shield(asyncio.wrap_future(self._begin(text)))  # another may wait for the same
+        [vector] = await asyncio.wrap_future(self._expected.pop(text, None) or self._begin(text))
         return QueryVector(self.name, vector)
 
     def _begin(self, text: str) -> Future[list[Vector]]:
-        if self._latest is None or self._latest[0] != text:
-            self._latest = text, self._for_queries.submit(self._embed, [text])
-        return self._latest[1]
+        self._latest = self._for_queries.submit(self._embed, [text])
+        return self._latest
 
     async def entries(self, texts: Sequence[str], scope: Scope) -> list[Vector]:
         return await asyncio.get_running_loop().run_in_executor(self._for_entries, self._embed, texts)
