@@ -85,7 +85,8 @@ class LocalEmbedder:
     async def query(self, text: str, scope: Scope) -> QueryVector | None:
         if self._model is None:
             return None
-        [vector] = await asyncio.wrap_future(self._expected.pop(text, None) or self._begin(text))
+        embedding = self._expected.pop(text, None) or self._begin(text)
+        [vector] = await asyncio.wrap_future(embedding)
         return QueryVector(self.name, vector)
 
     def _begin(self, text: str) -> Future[list[Vector]]:
