@@ -67,6 +67,13 @@ class World:
         await until(lambda: task.done() or self.platform.connections > connections, 60)
         await until(lambda: task.result() if task.done() else adapter.is_connected())
 
+    async def serve_general(self):
+        """Start with the console and the APIs, and return a channel that hearth has caught up on."""
+        channel = await self.platform.channel(name="general")
+        await self.start(http=True)
+        await self.caught_up(channel)
+        return channel
+
     async def stop(self):
         ended = [task for task in self.running if task.done()]
         await cancel(self.running)

@@ -29,10 +29,7 @@ BIN = Path(sys.executable).parent
 
 @pytest.fixture
 async def channel(world):
-    channel = await world.platform.channel(name="general")
-    await world.start(http=True)
-    await world.caught_up(channel)
-    return channel
+    return await world.serve_general()
 
 
 @pytest.fixture

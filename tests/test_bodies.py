@@ -18,10 +18,7 @@ JSON = {"Content-Type": "application/json", "Accept": "application/json, text/ev
 
 @pytest.fixture
 async def channel(world):
-    channel = await world.platform.channel(name="general")
-    await world.start(http=True)
-    await world.caught_up(channel)
-    return channel
+    return await world.serve_general()
 
 
 async def in_chunks(body):

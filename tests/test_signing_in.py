@@ -14,10 +14,7 @@ from tests.visitor import Visitor, link_for, operators_link, signed_in
 
 @pytest.fixture
 async def channel(world):
-    channel = await world.platform.channel(name="general")
-    await world.start(http=True)
-    await world.caught_up(channel)
-    return channel
+    return await world.serve_general()
 
 
 @on_slack
