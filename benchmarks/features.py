@@ -5,7 +5,6 @@ python -m benchmarks.features [--messages 1000000] [--home FOLDER]
 Each is used in the channel that has a tenth of the messages. The model answers at once.
 """
 
-import argparse
 import asyncio
 import gc
 import json
@@ -15,12 +14,11 @@ import uuid
 from asyncio.subprocess import DEVNULL
 from collections import defaultdict
 from datetime import UTC, datetime
-from pathlib import Path
 from types import SimpleNamespace
 
 import uvloop
 
-from benchmarks.console import Bench, large_install
+from benchmarks.console import Bench, large_install, size_and_home
 from hearth.chat.adapter import Page
 from hearth.chat.own_platform import ITSELF
 from hearth.concurrency import cancel
@@ -125,13 +123,10 @@ async def time_api(way, call, talk):
 
 
 async def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--messages", type=int, default=1_000_000, help="there is a channel for each thousand")
-    parser.add_argument("--home", type=Path)
-    options, talker = parser.parse_args(), Talker()
+    options, talker = size_and_home(__doc__), Talker()
     async with FakeModel() as model:
         routed = {"model": "openai/fake", "model_base_url": f"{model.url}/v1"}
-        async with large_install(options.home, options.messages, talker, **routed) as (hearth, talk):
+        async with large_install(**options, adapter=talker, **routed) as (hearth, talk):
             settings = hearth.parts.settings
             world = SimpleNamespace(hearth=hearth, url=settings.console_url)
             channels = [channel.id for channel, _ in await Directory(hearth.parts.database).for_operator(None)]

@@ -14,7 +14,7 @@ from starlette.datastructures import FormData
 
 from hearth.actions.caller import Caller, Known, Room
 from hearth.errors import HearthError
-from hearth.governance.audit import OPERATOR
+from hearth.governance.audit import OPERATOR, THE_OPERATOR
 from hearth.governance.sign_ins import SignIn
 from hearth.memory.directory import PROJECT
 from hearth.memory.text import storable
@@ -100,7 +100,7 @@ class Visit:
         }
 
     async def names_of(self, people: Iterable[str]) -> dict[str, str]:
-        return await self.caller.directory.names_of(people) | {OPERATOR: "the operator"}
+        return await self.caller.directory.names_of(people) | {OPERATOR: str(THE_OPERATOR.name)}
 
     async def known(self) -> list[Known]:
         if self._known is None:
