@@ -52,14 +52,30 @@ def test_commands_are_whole_messages(said, name):
     assert getattr(parse(f"@hearth {said}"), "name", None) == name
 
 
+ASKING = "@hearth {}?", "@hearth {}?!", "{} @hearth?", "@hearth _{}？_", "@hearth {} ❓", "{} @hearth ⁉️", "@hearth {}؟"
 ORDERS = """yes | confirm 1 2 | approved | deny 1a2b3c4d | share with #ops | stop sharing | stop | try again
-    | delete routine 3 | speak again | go live | ambient bad 3 | close the session | mark loop-1a as done"""
+    | delete routine 3 | speak again | go live | ambient bad 3 | close the session | mark loop-1a as done
+    | no | cancel | my time zone is UTC | 结束会话 | 取消静音 | 批准"""
 
 
 @pytest.mark.parametrize("order", [one.strip() for one in ORDERS.split("|")])
 def test_to_ask_about_an_order_is_not_to_give_it(order):
     assert parse(f"@hearth {order}") == parse(f"@hearth *{order}*!") == parse(f"{order} @hearth.") is not None
-    assert [parse(form.format(order)) for form in ("@hearth {}?", "@hearth {}?!", "{} @hearth?")] == [None] * 3
+    assert [form for form in ASKING if parse(form.format(order))] == []
+
+
+@pytest.mark.parametrize("order", ["remember when we left", "forget me", "ambient threshold 0.5"])
+def test_nor_is_one_that_carries_words(order):
+    assert [form for form in ["@hearth {}", *ASKING] if parse(form.format(order))] == ["@hearth {}"]
+
+
+def test_asking_whether_ambient_mode_is_off_shows_its_status():
+    assert [parse(f"@hearth {said}").name for said in ("ambient off?", "关闭主动模式？")] == ["ambient"] * 2
+
+
+def test_a_note_may_end_in_a_quoted_question_and_an_approval_may_not():
+    assert parse('@hearth remember the prompt is "who is there?"').argument == 'the prompt is "who is there?"'
+    assert [parse(f"@hearth {said}") for said in ('"approved?"', 'remember asking "who?"?')] == [None, None]
 
 
 @pytest.mark.parametrize(
@@ -107,7 +123,6 @@ def test_a_command_in_chinese(said, name, argument):
         "任务是什么时候完成的",
         "为什么部署失败了",
         "同意？",
-        "关闭主动模式？",
         "记住",
         "记住密码功能有bug，帮我看看",
         "忘掉密码了怎么找回",

@@ -99,8 +99,6 @@ OPENING = {
     f"[设設][置定][语語][气氣]{_COLON}{_REST}": "set tone: {rest}",
 }
 LONGEST_WHOLE = 500  # characters, of a command that is the whole message, in either language
-# With a question mark, these are only asked about.
-ORDERS = ("yes", "approve", "deny", "forget", "stop", "go ", "ambient o", "resonance", "share", "{word} routine")
 _POLITE = r"[\W_]{0,20}(?:[请請]你?|麻[烦煩]你?)?"
 _WHOLE = [(re.compile(rf"{_POLITE}(?:{form})吧?[\W_]*"), english) for form, english in WHOLE.items()]
 _OPENING = [(re.compile(_POLITE + form, re.DOTALL), english) for form, english in OPENING.items()]
@@ -118,8 +116,6 @@ def in_english(text: str) -> str:
             count, word = (
                 HALVES.get(word, ("1", word)) if parts.get("count") == "半" else (_count(parts.get("count", "")), word)
             )
-            if re.search(r"[?？][\W_]{0,20}$", text) and english.startswith(ORDERS):
-                break
             return english.format(rest=parts.get("rest"), word=word, digits=digits, count=count).strip()
     return text
 

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from hearth.agent.answer import Answer
 from hearth.agent.citations import Sources
 from hearth.amounts import quantity
+from hearth.chat.commands.grammar import asks_about_an_order, is_question
 from hearth.chat.conduct import Conduct
 from hearth.chat.delivery import Withdrawn
 from hearth.chat.markup import escape
@@ -62,8 +63,8 @@ class Steering:
     async def steer(self, turn: Turn, *, answers_only: bool = False) -> Answer | None:
         """None if the message is a question after all. Outside a thread, only an awaited answer is for a task."""
         words = words_of(turn.duty.question)
-        urges = bool(_URGING.match(words))
-        if not (turn.duty.may_steer or urges) or turn.is_by_a_bot:
+        urges = bool(_URGING.match(words)) and not is_question(words)
+        if not (turn.duty.may_steer or urges) or turn.is_by_a_bot or asks_about_an_order(words):
             return None
 
         def is_meant(task: Task) -> bool:
