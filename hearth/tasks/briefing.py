@@ -22,7 +22,7 @@ FILE_PATIENCE = timedelta(seconds=90)
 
 
 class NotReady(Exception):
-    """A file that the task needs is still being read."""
+    """The step is to be tried again soon, as when a file that it needs is still being read."""
 
 
 class Briefing:

@@ -1,6 +1,7 @@
 """Takes a task's next step, whichever that is. Asking twice, or from two processes, does no harm."""
 
 import asyncio
+import time
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
@@ -28,6 +29,7 @@ log = structlog.get_logger()
 
 MOST_SETBACKS = 20  # a step that crashes hearth must not do so forever
 SOON = 1.0  # seconds
+WAIT_FOR_A_MODEL = 60.0  # seconds; a process that has one may be busy, or restarting
 BROKEN = "Something went wrong on my side. An admin can find the cause in my log."
 NO_MODEL = "No model is set (`HEARTH_MODEL`), and a task needs one."
 NOT_ALLOWED = "This workspace's policy no longer lets the person who asked run tasks here."
@@ -45,6 +47,7 @@ class Stepper:
         self._agent = agent
         self._owner: int | None = None
         self._under_way: dict[int, asyncio.Task[float | None]] = {}
+        self._passed_over: dict[int, tuple[int, float]] = {}  # each task's calls so far, and since when
 
     async def run(self, owner: int) -> None:
         """Steps are taken while this runs, and end with it: others may take over from then on."""
@@ -113,11 +116,13 @@ class Stepper:
             await self._expire(held)
 
     async def _work(self, held: Ledger) -> None:
+        if self._agent is None:
+            return await self._pass_over(held)
         from hearth.tasks.thinking import think  # a process with no model never imports Pydantic AI
 
         task = held.task
-        if task.setbacks > MOST_SETBACKS or self._agent is None:
-            return await self._fail(held, BROKEN if self._agent else NO_MODEL)
+        if task.setbacks > MOST_SETBACKS:
+            return await self._fail(held, BROKEN)
         access = Access(self._governance.policy, task.scope, task.person_id, True, task.their_channels)
         if not (verdict := await access.may_ask() and await access.may("can_start_task")):
             await self._governance.audit.record(
@@ -131,6 +136,17 @@ class Stepper:
         stage = Stage(self._settings, self._governance, self._toolbox, held, access, verdict, briefing, so_far)
         step = next((step for step in so_far if step.outcome not in steps.OVER), None)
         return await (acting.act(stage, step) if step else think(stage, self._agent))
+
+    async def _pass_over(self, held: Ledger) -> None:
+        """A terminal with no model may share a server's queue. The task fails only if nobody gets on with it."""
+        task, now = held.task, time.monotonic()
+        calls, since = self._passed_over.get(task.id, (None, now))
+        if calls != task.spent.calls:
+            self._passed_over[task.id] = task.spent.calls, now
+        elif now > since + WAIT_FOR_A_MODEL:
+            del self._passed_over[task.id]
+            return await self._fail(held, NO_MODEL)
+        raise NotReady
 
     async def _fail(self, held: Ledger, cause: str) -> None:
         if held.task.state == "running":

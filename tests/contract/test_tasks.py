@@ -7,7 +7,7 @@ import pytest
 
 from hearth.chat import roster
 from hearth.storage.database import DatabaseDown
-from hearth.tasks import ledger
+from hearth.tasks import ledger, stepper
 from tests.fakes.model import Call, Fail, Search
 from tests.fakes.platform import Hold, free_port
 from tests.harness import until
@@ -66,6 +66,35 @@ async def test_a_task_keeps_a_checklist_and_reports_once(office, world, platform
     ]
     assert "the result of task 1" in (await office.say("@hearth what do you remember about zeppelin")).reply
     assert "done: find the launch code" in (await office.say("@hearth tasks")).reply
+
+
+@on_slack
+async def test_a_task_uses_and_records_its_channels_own_model(office, world, model):
+    await office.restart(other_models="openai/small")
+    await world.sql("UPDATE channels SET model = 'openai/small'")
+    await office.task()
+    await office.mention()
+    assert model.requests[0].body["model"] == "small"
+    assert await world.value("SELECT spent ->> 'model' FROM tasks") == "openai/small"
+
+
+@on_slack
+async def test_a_process_with_no_model_leaves_a_task_to_one_that_has_and_fails_it_if_none_comes(
+    office, world, model, monkeypatch
+):
+    await office.restart(tasks_at_once=0)
+    await office.task()
+    await office.restart(**dict.fromkeys(model.settings))
+    assert await until(lambda: world.hearth.parts.stepper.advance(1)) == stepper.SOON
+    await office.reaches("running")
+    await office.restart()
+    assert (await office.mention()).text == "PONG"
+
+    await office.restart(tasks_at_once=0)
+    await office.task()
+    monkeypatch.setattr(stepper, "WAIT_FOR_A_MODEL", 1.5)
+    await office.restart(**dict.fromkeys(model.settings))
+    assert "No model is set" in (await office.mention(2)).text
 
 
 @on_slack
@@ -290,6 +319,22 @@ async def test_a_task_waits_for_an_approval_by_someone_who_may(office, world, pl
     assert ((await office.mention(2)).text, desk.notes) == ("noted buy milk", [NOTE.arguments])
     await until(lambda: asking.text == approved_by("admin", platform) or not platform.has_buttons)
     assert [(row["task"], row["approval"]) for row in await world.audited("tool.call")] == [(1, "approved")]
+
+
+@on_slack
+async def test_asking_about_an_order_leaves_a_task_as_it_is(office, world, model, desk):
+    model.script(NOTE, "Not yet", "Not yet", "Not yet", Fail(401), "PONG")
+    asked = await office.task()
+    await office.mention()
+    for words in ("approved?", "stop?", "cancel?"):
+        assert (await office.say(f"@hearth {words}", asked)).reply == "Not yet"
+    assert await world.value("SELECT state FROM approvals") == "pending"
+
+    await office.say("@hearth deny", asked)
+    await office.reaches("failed")
+    for words in ("continue?", "ok, go on with that?"):
+        assert (await office.say(f"@hearth {words}", asked)).reply == "PONG"
+    assert await world.value("SELECT state FROM tasks") == "failed"
 
 
 @on_slack
