@@ -16,6 +16,10 @@ class Unavailable(HearthError):
     """Trying again later may work."""
 
 
+class PolicyUnreachable(Unavailable):
+    """The OpenFGA server does not answer."""
+
+
 class Conflict(HearthError):
     """It would be a good request, but for how things stand."""
 

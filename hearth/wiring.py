@@ -201,7 +201,8 @@ class Pipeline:
     async def listen(self) -> None:
         try:
             beside = self._history.run(), self._attachments.run(), self.roster.run(), self._notifier.run()
-            await until_first_ends(self.adapter.run(self._intake.receive), self.editor.run(), *beside)
+            receiving = self.adapter.run(self._intake.receive), self._intake.finish_what_was_put_off()
+            await until_first_ends(*receiving, self.editor.run(), *beside)
             await self.drain(seconds=5)  # the last answer may be shown but not yet recorded
         finally:
             await cancel(self._responder.tidying)

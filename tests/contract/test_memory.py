@@ -50,6 +50,20 @@ async def test_editing_the_command_rewrites_the_note_and_deleting_it_erases_it(w
 
 
 @on_slack
+async def test_an_edit_that_was_refused_is_not_saved_later(world, platform, channel):
+    await world.answered(note := await platform.say(channel, "@hearth remember the door code is marzipan"))
+    workspace = await world.value("SELECT 'workspace:' || id FROM workspaces")
+    await world.sql("INSERT INTO tuples VALUES ($1, $2, $3)", *(block := (workspace, "blocked", "person:U0ALICE")))
+    await platform.edit(note, "@hearth remember the door code is nougat")
+    await world.settle(channel)
+    await world.revoke(block)
+    read_until = await world.value("SELECT read_until FROM channels")
+    await platform.invite(channel)
+    await until(lambda: world.value("SELECT read_until > $1 FROM channels", read_until))
+    assert await world.sql("SELECT text FROM entries WHERE kind = 'memory' AND NOT deleted") == []
+
+
+@on_slack
 async def test_an_edited_note_is_rewritten_once_though_the_database_fails_halfway(world, platform, channel):
     await world.answered(note := await platform.say(channel, "@hearth remember the door code is marzipan"))
     async with world.blocked_at("audit") as is_waiting:

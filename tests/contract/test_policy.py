@@ -6,6 +6,7 @@ from importlib.resources import files
 
 import pytest
 
+from hearth.chat import intake
 from tests.fakes.discord import FakeDiscord
 from tests.fakes.model import Search
 from tests.fakes.openfga import FakeOpenFga
@@ -289,6 +290,17 @@ async def test_the_server_decides_too_and_nothing_is_allowed_without_it(world, p
     assert (len(model.requests), len(await world.audited("refusal"))) == (1, 2)
     openfga.fails = None
     assert await world.ask(rooms["docs"]) == ["PONG"]
+
+
+@pytest.mark.parametrize(NAMES, [(fake, True) for fake in PLATFORMS[:2]], indirect=True, ids=["slack", "discord"])
+async def test_an_edit_waits_for_a_server_that_is_down_and_holds_up_nothing(world, platform, openfga, rooms):
+    await world.answered(note := await platform.say(rooms["docs"], "@hearth remember the door code is marzipan"))
+    openfga.fails = "down"
+    await platform.edit(note, "@hearth remember the door code is nougat")
+    await world.stored(await platform.say(rooms["docs"], "and life goes on"))
+    assert openfga.turned_away < intake.TRIES
+    openfga.fails = None
+    await until(lambda: world.sql("SELECT FROM entries WHERE kind = 'memory' AND text = 'the door code is nougat'"))
 
 
 @with_a_server

@@ -28,7 +28,7 @@ class FakeOpenFga(Server):
         self.stores = {}
         self.fails = None  # "down", or "lost" to apply one write and drop its response
         self.vetoes = set()  # relations that it denies whatever the tuples say
-        self.checks = 0
+        self.checks = self.turned_away = 0
         self._ids = itertools.count(1)
 
     @property
@@ -57,6 +57,7 @@ class FakeOpenFga(Server):
                 return web.json_response({"code": code, "message": code}, status=status)
 
             if self.fails == "down":
+                self.turned_away += 1
                 return error(503, "unavailable")
             if request.headers.get("Authorization") != f"Bearer {TOKEN}":
                 return error(401, "bearer_token_missing")

@@ -52,7 +52,9 @@ async def renew_notes(governance: Governance, directory: Directory, scope: Scope
             place = Place(messages[0].channel, message.thread)
             *_, save = await _note(governance, directory, place, message, command.argument, verdict)
             async with database.transaction() as transaction:
-                if verdict and not await recall.changed_since_read(transaction, [message]):
+                if not verdict:  # or it would be saved unasked, once its author may
+                    await store.delete(transaction, scope, [_id_for(message)])
+                elif not await recall.changed_since_read(transaction, [message]):
                     await save(transaction)
 
 

@@ -20,7 +20,7 @@ from openfga_sdk.credentials import CredentialConfiguration, Credentials
 from openfga_sdk.exceptions import ApiException, OpenApiException
 from sqlalchemy import text
 
-from hearth.errors import Unavailable
+from hearth.errors import PolicyUnreachable
 from hearth.governance.fga.evaluator import Fact, fits
 from hearth.governance.fga.language import Model, as_json
 from hearth.settings import Settings
@@ -42,10 +42,6 @@ TAKE_CHANGES = text("""
     WITH taken AS (DELETE FROM tuple_changes RETURNING subject, relation, object)
     SELECT DISTINCT c.*, t.object IS NOT NULL FROM taken c LEFT JOIN tuples t USING (subject, relation, object)
 """)
-
-
-class Unreachable(Unavailable):
-    pass
 
 
 class Server:
@@ -86,7 +82,7 @@ class Server:
             self._failures += 1
             cause = f"status {error.status}" if isinstance(error, ApiException) else type(error).__name__
             log.warning("openfga.unreachable", cause=cause)
-            raise Unreachable(
+            raise PolicyUnreachable(
                 f"The OpenFGA server did not answer ({cause}).", "Check HEARTH_OPENFGA_URL, its token and its store."
             ) from error
 
