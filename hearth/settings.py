@@ -189,6 +189,11 @@ class Settings(EnvironmentSettings):
         return [self, *others] if self.model else []
 
     @property
+    def has_known_url(self) -> bool:
+        """With port 0, only the server knows where it listens."""
+        return bool(self.port or self.public_url)
+
+    @property
     def console_url(self) -> str:
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
         return self.public_url or f"http://{f'[{host}]' if ':' in host else host}:{self.port}"

@@ -1,6 +1,7 @@
 """The gate, the settings, and the replay."""
 
 import json
+import re
 from collections import Counter
 from datetime import UTC, datetime, time, timedelta
 from itertools import pairwise
@@ -20,6 +21,7 @@ from hearth.ambient.settings import changes_for
 from hearth.errors import HearthError
 from tests.fakes.model import Fail
 from tests.lounge import DRAFT, FACT, QUESTION, verdict
+from tests.only import on_slack
 
 START = datetime(2027, 3, 26, tzinfo=UTC)
 
@@ -180,6 +182,18 @@ async def test_a_replay_asks_before_it_spends_and_keeps_nothing(hearth, history,
     await hearth.ok("import", "talk.jsonl")
     code, out, _ = await hearth.run("ambient", "replay", "--channel", "eng", "--yes")
     assert (code, "gave no verdict on 1 of 1" in out) == (1, True)
+
+
+@on_slack
+@pytest.mark.slow
+async def test_a_replay_is_estimated_at_the_price_of_the_channels_own_model(hearth, world, history, model):
+    hearth.env |= model.env | {"HEARTH_OTHER_MODELS": "openai/dear"}
+    await hearth.ok("import", "talk.jsonl", "--wait")
+    await world.sql("UPDATE channels SET model = 'openai/dear'")
+    await hearth.ok("budget", "price", "openai/dear", "--input", "1000", "--output", "1000")
+    *_, err = await hearth.run("ambient", "replay", "--channel", "eng")
+    tokens, dollars = re.search(r"1 call of openai/dear: about ([\d,]+) tokens, \$([\d.]+\d)", err).groups()
+    assert float(dollars) == pytest.approx(int(tokens.replace(",", "")) / 1000, abs=0.01)
 
 
 @pytest.mark.slow

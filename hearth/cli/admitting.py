@@ -13,7 +13,7 @@ from hearth.governance.sign_ins import LINK_MINUTES
 
 def login() -> None:
     async def job(operator: Operator) -> None:
-        if not (operator.settings.port or operator.settings.public_url):
+        if not operator.settings.has_known_url:
             raise HearthError(
                 "With HEARTH_PORT=0, only the server knows its port.",
                 "Set HEARTH_PORT to that port, or use `hearth serve --link`.",

@@ -26,7 +26,7 @@ def print_config(token: str | None) -> None:
     local = {"command": sys.executable, "args": ["-P", "-m", "hearth", "mcp", "--folder", str(Path.cwd())], "env": env}
     print(json.dumps({"mcpServers": {"hearth": local}}, indent=2))
     remote = {"type": "http", "url": f"{settings.console_url}/mcp", "headers": {"Authorization": "Bearer TOKEN"}}
-    if settings.port or settings.public_url:
+    if settings.has_known_url:
         print(f"From another machine, with `hearth serve` running and a token: {json.dumps(remote)}", file=sys.stderr)
     if others := sorted(name for name in given if name.startswith("HEARTH_") and name not in env):
         print(f"Put these in .env too, or the client's hearth will lack them: {', '.join(others)}.", file=sys.stderr)

@@ -24,6 +24,7 @@ from hearth.governance import limits
 from hearth.governance.audit import OPERATOR
 from hearth.governance.bundle import Governance
 from hearth.governance.constitution import load_constitution
+from hearth.governance.meter import model_of
 from hearth.governance.policy import NOWHERE
 from hearth.memory import guidance
 from hearth.memory.directory import Directory
@@ -167,8 +168,8 @@ async def _estimate(governance: Governance, settings: Settings, histories: list[
     """True if there is something to ask a model."""
     by_model: dict[str | None, list[tuple[Outcome, Case]]] = defaultdict(list)
     for history in histories:
-        async with governance.budgets.meter(history.scope if stored else NOWHERE, "replay") as meter:
-            by_model[await meter.channels_model() or settings.model] += history.cases
+        own = await model_of(governance.database, history.scope) if stored else None
+        by_model[own or settings.model] += history.cases
     for model, cases in by_model.items():
         price = await _price_of(governance, settings, model)
         for outcome, case in cases:

@@ -93,6 +93,11 @@ class Charge:
         self.output, self.state = output_tokens, "estimated" if estimated else "settled"
 
 
+async def model_of(queries: Queries, scope: Scope) -> str | None:
+    """If the channel has one of its own."""
+    return next((row.model for row in await queries.run(MODEL, channel=scope.channel_id)), None)
+
+
 @dataclass
 class Till:
     """What the meters of one process share."""
@@ -127,9 +132,9 @@ class Meter:
         self.models: list[str | None] | None = None  # the channel's own, once it has been read
 
     async def channels_model(self) -> str | None:
-        """If the channel has one of its own. It is the same for the whole piece of work."""
+        """It is the same for the whole piece of work."""
         if self.models is None:
-            self.models = [row[0] for row in await self._till.database.run(MODEL, channel=self._scope.channel_id)]
+            self.models = [await model_of(self._till.database, self._scope)]
         return next(iter(self.models), None)
 
     @property
