@@ -22,6 +22,7 @@ from tests.harness import Commands, World, execute
 from tests.memory import Memory
 from tests.office import Office
 from tests.only import PLATFORMS
+from tests.scribe import Scribe
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -120,6 +121,12 @@ async def channel(world):
 async def office(world, temporal):
     """hearth is started, with Temporal, in one channel."""
     return await Office(world, temporal).open()
+
+
+@pytest.fixture
+def scribe(model, platform):
+    platform.speed = 1000
+    return Scribe(model)
 
 
 @pytest.fixture

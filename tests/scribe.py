@@ -3,6 +3,7 @@
 import json
 import re
 
+from hearth.memory.directory import Directory
 from tests.harness import until
 
 LINE = re.compile(r'^\[m(\d+)\] [^"]*?: "(.*)"$', re.MULTILINE)
@@ -73,3 +74,29 @@ async def dream(world, channel):
     while (outcome := await world.hearth.parts.dreamer.step(key)).has_more:
         pass
     return outcome
+
+
+async def session(world, channel, words, **how):
+    first = await world.platform.say(channel, f"@hearth {words}", **how)
+    await world.answered(first)
+    await world.ask(
+        channel, "@hearth and then?", user="bob", thread=first if world.platform.is_threaded(channel) else None
+    )
+    return first
+
+
+async def chat(world, channel, *texts, filler=0, **how):
+    said = [
+        await world.platform.say(channel, text, "bob", **how)
+        for text in [*texts, *(f"chatter {n}" for n in range(filler))]
+    ]
+    await world.stored(said[-1])
+    return said
+
+
+async def tell(world, channel, command, **how):
+    return "\n".join(await world.ask(channel, f"@hearth {command}", **how)).replace("\\", "")
+
+
+async def scope_of(world, channel):
+    return (await Directory(world.hearth.parts.database).one_for_operator(channel))[1]

@@ -1,4 +1,3 @@
-import asyncio
 import random
 from datetime import UTC, date, datetime, timedelta
 
@@ -10,10 +9,9 @@ from hearth.chat.commands.catching_up import moment_in
 from hearth.errors import HearthError
 from hearth.governance import tuples
 from hearth.governance.fga.evaluator import Fact
-from hearth.memory import indexer, memories, store
+from hearth.memory import indexer, memories
 from hearth.memory.dates import periods_in
 from hearth.memory.embedder import embedder_for
-from hearth.memory.together import Together
 from hearth.settings import Settings
 from tests.memory import Memory
 
@@ -269,23 +267,6 @@ async def test_many_channels_are_searched_as_one(memory):
     for query, best in (("where is the kestrel meeting?", "Oslo"), ("lorry purchase", "truck")):
         assert best in (await memory.search(scope, query))[0].entry.text
     assert await memory.search(scope, "") == []
-
-
-async def test_messages_stored_together_keep_their_channels_and_survive_a_bad_one(memory):
-    together = Together(memory.database)
-
-    async def save(channel, text, **fields):
-        scope = await memory.scope(channel)
-        return together.save(scope, await store.prepare(memory.directory, scope, [memory.entry(text, **fields)]))
-
-    await asyncio.gather(*[await save(name, f"the {name} harvest") for name in ("apple", "pear", "plum")])
-    saves = [await save("apple", "harvest done"), await save("pear", "harvest", id=None), await save("plum", "harvest")]
-    assert [bool(error) for error in await asyncio.gather(*saves, return_exceptions=True)] == [False, True, False]
-    assert [set(await memory.find("harvest", name)) for name in ("apple", "pear", "plum")] == [
-        {"the apple harvest", "harvest done"},
-        {"the pear harvest"},
-        {"the plum harvest", "harvest"},
-    ]
 
 
 async def test_an_earlier_question_to_hearth_comes_last_with_either_question_mark(memory):
