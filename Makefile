@@ -1,8 +1,8 @@
 PYTHON_VERSION := $(file < .python-version)
 PYTHON ?= python$(PYTHON_VERSION)
 BIN := .venv/bin
-# Tests mostly wait on timers and sockets, so more workers than cores pays off.
-PYTEST := $(BIN)/pytest -q -n 6 --dist worksteal
+# Tests also wait on timers and sockets, so four workers keep two cores busy. More only starve each other.
+PYTEST := $(BIN)/pytest -q -n 4 --dist worksteal
 # pip does not compile an editable install, and with PYTHONDONTWRITEBYTECODE set, every start would.
 COMPILE := @$(BIN)/python -m compileall -q hearth adapters admin workers
 

@@ -23,8 +23,10 @@ from hearth_admin import server
 from tests import forked
 from tests.fakes.platform import free_port
 
+HUNG = 50  # seconds: ample on a busy machine, and short of the minute after which hearth's own watchdogs would step in
 
-async def until(condition, seconds=20):
+
+async def until(condition, seconds=HUNG):
     """Wait for a condition, and return its value. The limit is for a hung test, not a measure of speed."""
     deadline, pause = time.monotonic() + seconds, 0.01
     while True:
@@ -64,7 +66,7 @@ class World:
 
         connections = self.platform.connections
         self.running.append(task := asyncio.create_task(serve()))
-        await until(lambda: task.done() or self.platform.connections > connections, 60)
+        await until(lambda: task.done() or self.platform.connections > connections, 3 * HUNG)
         await until(lambda: task.result() if task.done() else adapter.is_connected())
 
     async def serve_general(self):
@@ -115,7 +117,7 @@ class World:
     async def embedded(self):
         await until(lambda: self.value("SELECT bool_and(vector IS NOT NULL) FROM embeddings"))
 
-    async def answered(self, question, seconds=20):
+    async def answered(self, question, seconds=HUNG):
         """Wait until hearth is done with a question, and return what its thread shows."""
         done = "SELECT FROM inbox JOIN entries m ON m.id = message_id WHERE external_id = $1 AND finished"
         await until(lambda: self.sql(done, question.id), seconds)
@@ -148,7 +150,7 @@ class World:
         await self.stored(await self.platform.say(channel, "."))
         await self.idle()
 
-    async def idle(self, seconds=20):
+    async def idle(self, seconds=HUNG):
         await until(lambda: self.value("SELECT count(*) = 0 FROM inbox WHERE NOT finished"), seconds)
 
     async def spent(self):
@@ -208,7 +210,7 @@ class Commands:
     async def serve(self, platform, **env):
         connections = platform.connections
         process = await self.start("serve", **platform.env | env)
-        await until(lambda: platform.connections > connections or process.returncode is not None, 60)
+        await until(lambda: platform.connections > connections or process.returncode is not None, 3 * HUNG)
         assert process.returncode is None, self.log.read_text()
         return process
 

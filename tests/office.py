@@ -2,7 +2,7 @@
 
 from temporalio.client import Client
 
-from tests.harness import until
+from tests.harness import HUNG, until
 
 
 class Office:
@@ -39,7 +39,7 @@ class Office:
     def mentions(self, channel=None):
         return [said for said in self.platform.messages[channel or self.channel] if said.mentions]
 
-    async def mention(self, number=1, channel=None, seconds=30):
+    async def mention(self, number=1, channel=None, seconds=HUNG):
         """hearth's message that notifies someone, once it and all else that is due has gone out."""
         await until(lambda: len(self.mentions(channel)) >= number, seconds)
         await self.world.idle(seconds)

@@ -96,8 +96,8 @@ async def test_a_budget_for_one_call_makes_one_call_and_says_so_once(world, plat
 @on_slack
 async def test_a_call_blocked_only_by_open_reservations_waits_for_them(world, platform, model):
     platform.speed, channel = 20, await platform.channel()
-    await world.start(daily_tokens=9000, model_timeout=1)
-    model.reply = [0.25, "PONG"]
+    await world.start(daily_tokens=9000, model_timeout=6)  # the last waits for longer than that
+    model.reply = [1.5, "PONG"]
     questions = [await platform.say(channel, f"@hearth question {number}") for number in range(8)]
     assert [await world.answered(question) for question in questions] == [["PONG"]] * 8
     assert [request.body["max_tokens"] for request in model.requests] == [4000] * 8
@@ -267,6 +267,7 @@ async def test_a_call_cut_off_by_a_crash_is_charged_its_reservation(world, platf
 
 @on_slack
 @pytest.mark.slow
+@pytest.mark.heavy
 @pytest.mark.parametrize(("cap", "fewest", "most"), [(300_000, 50, 60), (5000, 1, 1)])
 async def test_two_hundred_mentions_across_two_servers_never_overshoot(
     world, platform, model, hearth, cap, fewest, most

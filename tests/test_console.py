@@ -69,7 +69,6 @@ async def check_access(page):
     await page.set_viewport_size({"width": 1280, "height": 800})
 
 
-@pytest.mark.timeout(400)
 async def test_the_first_run_leads_from_the_printed_link_to_an_answer(hearth, page, tmp_path):
     with hearth.log.open("w") as log:
         await hearth.spawn("serve", "--link", stdin=asyncio.subprocess.DEVNULL, stdout=log, stderr=log)
@@ -329,7 +328,6 @@ async def test_ambient_tasks_and_resonance(world, team, page, name):
 
 
 @on_slack
-@pytest.mark.timeout(400)
 async def test_hostile_text_stays_text_on_every_page_and_axe_finds_nothing_serious(world, team, page, tmp_path):
     lobby = await team.furnish(team.channel, "admin", HOSTILE, helper="bob")
     await world.sql("INSERT INTO tools VALUES ('odd', 'odd', 'odd', $1, '{}')", HOSTILE)
@@ -375,7 +373,6 @@ async def test_hostile_text_stays_text_on_every_page_and_axe_finds_nothing_serio
     assert not any(cell.startswith("=") for cell in cells)
 
 
-@pytest.mark.timeout(400)
 async def test_the_demo_is_marked_filled_and_apart_from_the_real_home(hearth, page, tmp_path):
     (tmp_path / ".env").write_text("SLACK_BOT_TOKEN=xoxb-real\nHEARTH_MODEL=real\n")
     scratch = tmp_path / "t"

@@ -5,7 +5,7 @@ import asyncio
 import nio
 import pytest
 
-from hearth.chat.adapter import RateLimited
+from hearth.chat.adapter import PlatformError, RateLimited, Unconfirmed
 from hearth.errors import HearthError
 from hearth.events import Channel
 from hearth_adapters.matrix.client import Client, path_to
@@ -177,6 +177,15 @@ async def test_two_servers_may_not_share_a_device(world, platform, channel):
 async def test_an_answer_is_kept_while_the_account_is_held_back(world, platform, channel):
     platform.fail("post", error(403, "M_USER_SUSPENDED"), error(403, "M_RESOURCE_LIMIT_EXCEEDED"))
     assert await world.ask(channel) == ["PONG"]
+
+
+async def test_a_room_too_large_to_join_is_not_taken_for_an_account_held_back(platform):
+    platform.fail("sync", error(400, "M_RESOURCE_LIMIT_EXCEEDED"))
+    client = Client(platform.url, user_id("hearth"), None)
+    with pytest.raises(PlatformError) as raised:
+        await client.get(path_to("sync"))
+    await client.close()
+    assert not isinstance(raised.value, Unconfirmed)
 
 
 @pytest.mark.parametrize(("status", "headers", "seconds"), [(429, {"Retry-After": "7"}, 7), (400, {}, 3)])

@@ -15,7 +15,7 @@ from tests.lounge import DRAFT, FACT, QUESTION, verdict
 from tests.synapse import PASSWORD, User, running_synapse
 from tests.tooling import Desk
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(400)]
+pytestmark = pytest.mark.slow
 in_both_rooms = pytest.mark.parametrize("room", [False, True], ids=["plain", "encrypted"], indirect=True)
 encrypted = pytest.mark.parametrize("room", [True], ids=["encrypted"], indirect=True)
 

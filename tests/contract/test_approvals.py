@@ -178,7 +178,7 @@ async def test_a_model_that_only_ever_calls_tools_is_stopped(world, model, heart
 async def test_a_bad_server_spoils_one_call_and_keeps_its_secrets(world, platform, model, hearth, monkeypatch):
     monkeypatch.setenv("HEARTHS_OWN_SECRET", "not-for-servers")
     platform.speed, channel = 20, await platform.channel()
-    await world.start(tool_timeout=3)
+    await world.start(tool_timeout=20)  # which a server's start counts toward
     await world.caught_up(channel)
     await Desk(hearth).add()
     await hearth.ok("policy", "grant", channel, "use", "desk")
@@ -186,7 +186,7 @@ async def test_a_bad_server_spoils_one_call_and_keeps_its_secrets(world, platfor
     expected = {
         "die": "failed: it exited",
         "flood": "failed: it sent more than 4 MB",
-        "stall": "failed: it took more than 3 s",
+        "stall": "failed: it took more than 20 s",
         "ramble": "[cut: 238,000 more characters]",
         "refuse": "the key [redacted] is not valid",
         "note": "noted None \ufffd",

@@ -21,6 +21,7 @@ async def test_a_stalled_model_call_delays_no_other_channel_or_thread(world, pla
 
 
 @pytest.mark.slow
+@pytest.mark.heavy
 async def test_two_hundred_mentions_are_all_in_flight_together(world, platform, model):
     platform.speed = 20
     channels = [await platform.channel() for _ in range(20)]

@@ -110,7 +110,7 @@ async def test_a_silent_socket_fails_readiness_and_is_replaced(world, platform):
         return (await world.hearth.readiness())[platform.name] == expected
 
     await until(lambda: readiness_is(False))
-    assert await world.answered(question, seconds=40) == ["PONG"]
+    assert await world.answered(question) == ["PONG"]
     await until(lambda: readiness_is(True))
 
 

@@ -1,6 +1,5 @@
 """Routines and reminders, on a real Temporal server."""
 
-import asyncio
 import json
 from datetime import UTC, datetime, time
 from zoneinfo import ZoneInfo
@@ -58,11 +57,12 @@ async def test_runs_beyond_temporals_calendar_are_left_out_of_a_schedule(office)
 
 @on_slack
 async def test_a_run_that_is_due_while_hearth_is_stopped_happens_once_late(office, world):
-    await office.say("@hearth remind me in 3 seconds to stretch")
-    due = await world.value("SELECT next_at FROM routines")
+    await office.say("@hearth remind me in 3 hours to stretch")
     await until(lambda: world.value("SELECT sync_at = next_at + interval '10 seconds' FROM routines"))
     await world.stop()
-    await asyncio.sleep((due - datetime.now(UTC)).total_seconds() + 1)
+    await world.sql("UPDATE routines SET next_at = now()")
+    client, name = await office.temporal("routine-1")
+    await client.get_schedule_handle(name).trigger()  # as Temporal does when the time has come
     await office.restart()
     await office.mention()
     await office.restart()

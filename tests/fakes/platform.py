@@ -188,7 +188,7 @@ class Tombstones(FakePlatform):
         """Have hearth read its history."""
         wanted = self.count("history") + 1
         await self.invite(channel)
-        async with asyncio.timeout(20):
+        async with asyncio.timeout(50):
             while self.count("history") < wanted:
                 await asyncio.sleep(0.02)
 
