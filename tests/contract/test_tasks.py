@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from importlib.metadata import version
 
 import pytest
 
@@ -386,6 +387,7 @@ async def test_erasure_reaches_a_waiting_task_and_temporal_holds_no_words(office
     history = await client.get_workflow_handle(name).fetch_history()
     raw = b"".join(event.SerializeToString() for event in history.events)
     assert [word for word in (b"advance_task", b"xylophone", b"vault", b"Nothing") if word in raw] == [b"advance_task"]
+    assert f"hearth-{version('hearth')}".encode() in raw  # as the worker's build, which is slow to work out otherwise
 
 
 @on_slack

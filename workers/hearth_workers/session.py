@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import timedelta
+from importlib.metadata import version
 
 from temporalio.client import Client
 from temporalio.service import RPCError
@@ -21,6 +22,7 @@ from hearth_workers.workflows import WORKFLOWS
 
 PARTING = 2  # seconds to wait for a worker's goodbye to a server that may be gone
 FIRINGS_AT_ONCE = 8  # each is one short transaction
+BUILD = f"hearth-{version('hearth')}"  # the default hashes every loaded module, and no one is answered meanwhile
 Activity = Callable[[int], Awaitable[object]]
 
 
@@ -48,6 +50,7 @@ async def _serve(client: Client, queue: str, activities: list[Activity], at_once
         workflows=WORKFLOWS,
         activities=activities,
         max_concurrent_activities=at_once,
+        build_id=BUILD,
         # The sandbox would import the module anew for each run. Replaying saved histories guards them instead.
         workflow_runner=UnsandboxedWorkflowRunner(),
         max_cached_workflows=200,
