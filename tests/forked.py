@@ -1,5 +1,6 @@
 """Runs the `hearth` command in a fork of a process that has done its imports, which saves seconds each time."""
 
+import asyncio
 import multiprocessing
 import os
 import sys
@@ -17,12 +18,24 @@ CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(PRELOADED)
 
 
-def run(arguments, environment, folder, streams):
-    """`streams` are the files for standard input, output and error."""
-    process = CONTEXT.Process(target=_main, args=(arguments, environment, folder, streams))
-    process.start()
-    process.join()
-    return process.exitcode
+class Fork:
+    """Behaves as asyncio's processes do. `streams` are the files for standard input, output and error."""
+
+    def __init__(self, arguments, environment, folder, streams):
+        self._process = CONTEXT.Process(target=_main, args=(arguments, environment, folder, streams))
+        self._process.start()
+        self.kill = self._process.kill
+
+    @property
+    def returncode(self):
+        return self._process.exitcode
+
+    def send_signal(self, number):
+        os.kill(self._process.pid, number)
+
+    async def wait(self):
+        await asyncio.to_thread(self._process.join)
+        return self.returncode
 
 
 def _main(arguments, environment, folder, streams):
@@ -32,7 +45,7 @@ def _main(arguments, environment, folder, streams):
     os.environ.update(environment)
     os.chdir(folder)
     for number, path in enumerate(streams):
-        os.dup2(os.open(path, os.O_RDWR | os.O_CREAT), number)
+        os.dup2(os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND), number)
     sys.argv, sys.stdin = ["hearth", *map(str, arguments)], open(0, closefd=False)  # noqa: SIM115
     try:
         main()

@@ -191,10 +191,11 @@ class Commands:
         with tempfile.TemporaryDirectory() as folder:
             streams = [Path(folder, name) for name in ("in", "out", "err")]
             streams[0].write_text(typed)
-            code = await asyncio.to_thread(
-                forked.run, arguments, {**os.environ, **self.env, **env}, self.folder, streams
-            )
+            code = await (await self._fork(arguments, env, streams)).wait()
             return code, *(stream.read_bytes().decode() for stream in streams[1:])
+
+    async def _fork(self, arguments, env, streams):
+        return await asyncio.to_thread(forked.Fork, arguments, {**os.environ, **self.env, **env}, self.folder, streams)
 
     async def ok(self, *arguments, **options):
         """The standard output of a command that must succeed."""
@@ -207,9 +208,15 @@ class Commands:
         with self.log.open("a") as log:
             return await self.spawn(command, env=env, stdin=asyncio.subprocess.DEVNULL, stdout=log, stderr=log)
 
-    async def serve(self, platform, **env):
+    async def serve(self, platform, *, quickly=False, **env):
+        """`quickly` skips the imports, for a test that is not about starting."""
         connections = platform.connections
-        process = await self.start("serve", **platform.env | env)
+        if quickly:
+            self.started.append(
+                process := await self._fork(["serve"], platform.env | env, [os.devnull, *[self.log] * 2])
+            )
+        else:
+            process = await self.start("serve", **platform.env | env)
         await until(lambda: platform.connections > connections or process.returncode is not None, 3 * HUNG)
         assert process.returncode is None, self.log.read_text()
         return process

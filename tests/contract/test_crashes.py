@@ -71,7 +71,7 @@ STEPS = {
 async def crash(world, commands, holding):
     platform, channel = world.platform, await world.platform.channel()
     commands.env |= {"HEARTH_DATABASE_URL": world.database_url, **world.model.env}
-    server = await commands.serve(platform)
+    server = await commands.serve(platform, quickly=True)
     await world.caught_up(channel)
     async with holding as reached:
         question = await platform.say(channel, "@hearth ping")
@@ -79,7 +79,7 @@ async def crash(world, commands, holding):
         await kill(server)
     for remembered in ("nonces", "uuids", "transactions"):  # as after a long outage
         getattr(platform, remembered, {}).clear()
-    await commands.serve(platform)
+    await commands.serve(platform, quickly=True)
     answers = await world.answered(question)
     assert await world.value("SELECT count(*) FROM audit WHERE action = 'reply'") == 1
     return answers
