@@ -3,7 +3,7 @@
 import asyncio
 import time
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import structlog
 
@@ -30,9 +30,15 @@ log = structlog.get_logger()
 MOST_SETBACKS = 20  # a step that crashes hearth must not do so forever
 SOON = 1.0  # seconds
 WAIT_FOR_A_MODEL = 60.0  # seconds; a process that has one may be busy, or restarting
+TAKEN_AFTER = 15.0  # seconds; a step that nobody takes is offered every second
 BROKEN = "Something went wrong on my side. An admin can find the cause in my log."
 NO_MODEL = "No model is set (`HEARTH_MODEL`), and a task needs one."
 NOT_ALLOWED = "This workspace's policy no longer lets the person who asked run tasks here."
+
+
+class _Passes(NamedTuple):
+    first: float
+    last: float
 
 
 class Stepper:
@@ -47,7 +53,7 @@ class Stepper:
         self._agent = agent
         self._owner: int | None = None
         self._under_way: dict[int, asyncio.Task[float | None]] = {}
-        self._passed_over: dict[int, tuple[int, float]] = {}  # each task's calls so far, and since when
+        self._passed_over: dict[tuple[int, int, int], _Passes] = {}  # by the task, and how far it had got
 
     async def run(self, owner: int) -> None:
         """Steps are taken while this runs, and end with it: others may take over from then on."""
@@ -140,12 +146,13 @@ class Stepper:
     async def _pass_over(self, held: Ledger) -> None:
         """A terminal with no model may share a server's queue. The task fails only if nobody gets on with it."""
         task, now = held.task, time.monotonic()
-        calls, since = self._passed_over.get(task.id, (None, now))
-        if calls != task.spent.calls:
-            self._passed_over[task.id] = task.spent.calls, now
-        elif now > since + WAIT_FOR_A_MODEL:
-            del self._passed_over[task.id]
+        self._passed_over = {key: one for key, one in self._passed_over.items() if now < one.last + TAKEN_AFTER}
+        key = task.id, task.spent.calls, task.changes
+        first = self._passed_over[key].first if key in self._passed_over else now
+        if now > first + WAIT_FOR_A_MODEL:
+            del self._passed_over[key]
             return await self._fail(held, NO_MODEL)
+        self._passed_over[key] = _Passes(first, now)
         raise NotReady
 
     async def _fail(self, held: Ledger, cause: str) -> None:
