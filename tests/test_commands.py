@@ -73,8 +73,12 @@ def test_asking_whether_ambient_mode_is_off_shows_its_status():
     assert [parse(f"@hearth {said}").name for said in ("ambient off?", "关闭主动模式？")] == ["ambient"] * 2
 
 
-def test_a_note_may_end_in_a_quoted_question_and_an_approval_may_not():
-    assert parse('@hearth remember the prompt is "who is there?"').argument == 'the prompt is "who is there?"'
+@pytest.mark.parametrize("note", ['ask "who?"', "use `id = ?;`", "```\nid = ?\n```", "标题是《为什么？》", "„Warum?“"])
+def test_a_note_may_end_in_a_quoted_question(note):
+    assert parse(f"@hearth remember: {note}").argument == note
+
+
+def test_quotation_marks_make_no_order_of_a_question():
     assert [parse(f"@hearth {said}") for said in ('"approved?"', 'remember asking "who?"?')] == [None, None]
 
 

@@ -99,6 +99,22 @@ async def test_a_process_with_no_model_leaves_a_task_to_one_that_has_and_fails_i
 
 
 @on_slack
+async def test_a_process_with_no_model_does_not_count_the_time_that_a_task_was_elsewhere(
+    office, world, model, monkeypatch
+):
+    await office.restart(tasks_at_once=0)
+    await office.task()
+    await office.restart(tasks_at_once=0, **dict.fromkeys(model.settings))
+    await until(lambda: world.hearth.parts.governance.budgets.owner)
+    for name in ("WAIT_FOR_A_MODEL", "TAKEN_AFTER"):
+        monkeypatch.setattr(stepper, name, 0.1)
+    for _ in range(3):
+        await world.hearth.parts.stepper.advance(1)
+        await asyncio.sleep(0.2)
+    assert await world.value("SELECT state FROM tasks") == "running"
+
+
+@on_slack
 async def test_a_model_that_takes_no_tools_completes_a_task(office, platform, model):
     await office.world.stored(await platform.say(office.channel, "the pager fired twice", "bob", age=86400))
     model.reply = lambda request: Fail(400, "tools are not supported") if request.tools else "All quiet"
@@ -336,6 +352,14 @@ async def test_asking_about_an_order_leaves_a_task_as_it_is(office, world, model
     for words in ("continue?", "ok, go on with that?"):
         assert (await office.say(f"@hearth {words}", asked)).reply == "PONG"
     assert await world.value("SELECT state FROM tasks") == "failed"
+
+
+@on_slack
+async def test_an_answer_to_a_task_may_itself_be_a_question(office, model):
+    model.script(ASK, "Done")
+    asked = await office.task()
+    await office.mention()
+    assert "goes on with that" in (await office.say("@hearth forget Q1, could you do Q2?", asked)).reply
 
 
 @on_slack

@@ -71,7 +71,7 @@ MAY_ASK = {
     *("whats_open", "brief", "reflection", "quiet", "instructions", "tone", "task", "steer", "perspective"),
 }
 _ASKS = re.compile(rf"[{_MARKS}][\W_]*$")
-_QUOTES_A_QUESTION = re.compile(rf"""[{_MARKS}]["'`”’»」)）\]][^{_MARKS}]*$""")
+_QUOTES_A_QUESTION = re.compile(rf"""[{_MARKS}](?:\W*`|["'”’“»」』》】)）\]>])[^{_MARKS}]*$""")
 _MENTION = re.compile(rf"^\W{{0,5}}{SELF_MENTION}|{SELF_MENTION}[^\w{_MARKS}]{{0,5}}(?=[{_MARKS}]\W{{0,4}}$|$)")
 _FORMS = {name: re.compile(rf"[\W_]{{0,20}}(?:please\s+)?{form}", re.I | re.S) for name, form in FORMS.items()}
 
@@ -96,8 +96,8 @@ def is_question(text: str) -> bool:
 
 
 def asks_about_an_order(text: str) -> bool:
-    """As "approved?" and "remember when we shipped?" do."""
-    return any(not is_given for _, is_given in _readings(text))
+    """As "approved?" does. "Forget Berlin, could you use Paris?" says more than that."""
+    return any(not (is_given or command.name in OF_ANY_LENGTH) for command, is_given in _readings(text))
 
 
 def _without_mention(text: str) -> str:
