@@ -201,7 +201,7 @@ class Pipeline:
     async def listen(self) -> None:
         try:
             beside = self._history.run(), self._attachments.run(), self.roster.run(), self._notifier.run()
-            receiving = self.adapter.run(self._intake.receive), self._intake.finish_what_was_put_off()
+            receiving = self.adapter.run(self._intake.receive), self._intake.postponed.run()
             await until_first_ends(*receiving, self.editor.run(), *beside)
             await self.drain(seconds=5)  # the last answer may be shown but not yet recorded
         finally:

@@ -83,6 +83,7 @@ GIVE_WAY = text("""
         WHERE channel_id = i.channel_id AND thread = i.thread AND NOT finished AND asked_at < i.asked_at
     ) RETURNING 1
 """)
+IS_PENDING = text("SELECT 1 FROM inbox WHERE message_id = :id AND NOT finished")
 MINE = "message_id = :id AND owner = :owner"
 MARK_ANSWERED = text(f"UPDATE inbox SET answered = true, sources = :sources WHERE {MINE} AND NOT answered RETURNING 1")
 MARK_DRAFTED = text(f"UPDATE inbox SET drafted = true WHERE {MINE} RETURNING 1")
@@ -175,6 +176,10 @@ async def add(queries: Queries, scope: Scope, message: Message) -> bool:
         ADD, channel=scope.channel_id, id=message.id, thread=thread, from_bot=message.author.is_bot
     )
     return bool(rows) and not rows[0].finished
+
+
+async def is_pending(queries: Queries, message_key: int) -> bool:
+    return bool(await queries.run(IS_PENDING, id=message_key))
 
 
 async def claim(queries: Queries, owner: int, scope: Scope, place: Place) -> Duty | None:

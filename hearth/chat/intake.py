@@ -2,11 +2,10 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
-from itertools import count
 
 import structlog
 from sqlalchemy import text
@@ -18,9 +17,10 @@ from hearth.chat.ambient import muting
 from hearth.chat.commands.remembering import renew_notes
 from hearth.chat.entries import entry_of, without_file
 from hearth.chat.history import History
+from hearth.chat.postponed import Postponed
 from hearth.chat.roster import Roster
 from hearth.concurrency import KeyedLimit, backoff
-from hearth.errors import PolicyUnreachable, Unavailable
+from hearth.errors import Unavailable
 from hearth.events import (
     SELF_MENTION,
     Channel,
@@ -49,11 +49,9 @@ from hearth.storage.database import Database
 from hearth.tools import approvals
 
 log = structlog.get_logger()
-Job = Callable[[], Awaitable[None]]
 
 TRIES = 8  # about half a minute: enough for a database restart, which Discord would not redeliver across
 MENTIONS_KEPT = 100
-MOST_PUT_OFF = 1000
 NOT_APPROVED = "I am not set up for this server, so I store nothing here and will not answer. Ask whoever runs me."
 
 DECLINE = text("INSERT INTO declined_workspaces VALUES (:platform, :id) ON CONFLICT DO NOTHING RETURNING 1")
@@ -101,7 +99,7 @@ class Intake:
         self._together = Together(governance.database)
         self._one_copy = KeyedLimit()
         self._mentions_stored: deque[Hashable] = deque(maxlen=MENTIONS_KEPT)
-        self._put_off: asyncio.Queue[Job] = asyncio.Queue(MOST_PUT_OFF)
+        self.postponed = Postponed(adapter.platform)
 
     async def receive(self, event: Event) -> None:
         for failures in range(1, TRIES + 1):
@@ -115,28 +113,6 @@ class Intake:
                 await asyncio.sleep(backoff(failures, longest=8))
         return None
 
-    async def finish_what_was_put_off(self) -> None:
-        while True:
-            job = await self._put_off.get()
-            for failures in count(1):
-                try:
-                    await job()
-                except Unavailable:
-                    await asyncio.sleep(backoff(failures, longest=8))
-                    continue
-                except Exception as error:
-                    log.error("event.failed", platform=self._adapter.platform, error=error)
-                break
-
-    async def _once_policy_answers(self, job: Job) -> None:
-        """Events are taken in order, so waiting here for OpenFGA would hold up messages and deletions."""
-        try:
-            await job()
-        except PolicyUnreachable:
-            if self._put_off.full():
-                raise
-            self._put_off.put_nowait(job)
-
     async def _apply(self, event: Event) -> None:
         match event:
             case Message(own=True):
@@ -149,7 +125,8 @@ class Intake:
             case MessagesDeleted() | PlaceDeleted() | FileDeleted():
                 await (self._delete_file(event) if isinstance(event, FileDeleted) else self._delete(event))
             case Reacted():
-                await self._once_policy_answers(partial(muting.react, self._governance, self._directory, event))
+                react = partial(muting.react, self._governance, self._directory, event)
+                await self.postponed.attempt(react, in_turn=event.emoji in (muting.GOOD, muting.BAD))
             case RoleChanged() | MemberChanged() | SharedExternally():
                 await self._roster.apply(event)
             case Pressed() if self._adapter.serves(Place(event.channel)):
@@ -186,7 +163,7 @@ class Intake:
         else:
             await self._together.save(scope, prepared)
         if message.edited_at:
-            await self._once_policy_answers(partial(renew_notes, self._governance, self._directory, scope, [message]))
+            await self.postponed.attempt(partial(renew_notes, self._governance, self._directory, scope, [message]))
         self._history.notice(message.channel)
         if not (message.edited_at and message.author.is_bot):  # a status message may be edited all day
             self._stirred(message.channel)

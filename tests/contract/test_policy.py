@@ -12,6 +12,7 @@ from tests.fakes.model import Search
 from tests.fakes.openfga import FakeOpenFga
 from tests.fakes.slack import FakeSlack
 from tests.harness import until
+from tests.lounge import Lounge
 from tests.only import PLATFORMS
 
 ON_SLACK = [
@@ -301,6 +302,20 @@ async def test_an_edit_waits_for_a_server_that_is_down_and_holds_up_nothing(worl
     assert openfga.turned_away < intake.TRIES
     openfga.fails = None
     await until(lambda: world.sql("SELECT FROM entries WHERE kind = 'memory' AND text = 'the door code is nougat'"))
+
+
+@with_a_server
+async def test_a_rating_taken_back_does_not_overtake_one_that_waits_for_the_server(world, platform, openfga):
+    await (lounge := await Lounge(world).open()).restart(**openfga.settings)
+    await lounge.set()
+    await lounge.fate(await lounge.ask())
+    [post], openfga.fails = lounge.posts(), "down"
+    await platform.react(post, "👎🏽", "bob")
+    await until(lambda: openfga.turned_away > 2)
+    openfga.fails = None
+    await platform.react(post, "👎🏽", "bob", False)
+    await until(lambda: world.value("SELECT count(*) = 2 FROM audit WHERE action = 'ambient.feedback'"))
+    assert await world.sql("SELECT FROM ambient_feedback") == []
 
 
 @with_a_server

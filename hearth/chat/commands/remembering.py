@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from hearth.agent.answer import Answer, worth_quoting
+from hearth.chat import duties
 from hearth.chat.commands.grammar import parse
 from hearth.chat.turn import Turn
 from hearth.events import Message, Place
@@ -52,10 +53,10 @@ async def renew_notes(governance: Governance, directory: Directory, scope: Scope
             place = Place(messages[0].channel, message.thread)
             *_, save = await _note(governance, directory, place, message, command.argument, verdict)
             async with database.transaction() as transaction:
-                if not verdict:  # or it would be saved unasked, once its author may
-                    await store.delete(transaction, scope, [_id_for(message)])
-                elif not await recall.changed_since_read(transaction, [message]):
+                if verdict and not await recall.changed_since_read(transaction, [message]):
                     await save(transaction)
+                elif not (verdict or await duties.is_pending(transaction, message.key)):  # its answer decides
+                    await store.delete(transaction, scope, [_id_for(message)])  # or a later read would save it unasked
 
 
 def _id_for(command: Remembered) -> str:
